@@ -1,0 +1,1 @@
+"""The ingest and results services, and the command line."""

@@ -1,0 +1,4 @@
+from fisherline_services.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Everything that brings inputs in, and the dispatch of their runs."""

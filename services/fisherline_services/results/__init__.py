@@ -1,0 +1,1 @@
+"""Everything that takes verdicts out: API, pages, metrics, reports and deliveries."""

@@ -1,0 +1,1 @@
+"""Cases, verdicts and the rules between them. No I/O."""

@@ -1,0 +1,108 @@
+"""What screening concludes. A verdict has the same shape in the ledger, the files and the API."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NotRequired
+
+from typing_extensions import TypedDict
+
+from fisherline.domain.cases import Kind
+
+MAMMOGRAPHY_LIMITS = (
+    "Marks possible masses only. It does not look for calcifications and does not rule out cancer."
+    " A score orders a worklist and is not a probability of cancer."
+)
+
+
+class Outcome(StrEnum):
+    FLAGGED = "flagged"
+    NOT_FLAGGED = "not_flagged"
+    UNCLEAR = "unclear"
+    UNSUITABLE = "unsuitable"
+    FAILED = "failed"
+
+
+class Finding(TypedDict):
+    """A candidate mass, in pixels of the image as stored, origin top left."""
+
+    x: float
+    y: float
+    radius_mm: float
+    score: float
+    malignancy: float
+    marked: bool
+    evidence: dict[str, float]  # each kind of evidence's share of the discriminant, signed
+
+
+class ImageResult(TypedDict):
+    """One mammogram, or one field or slide of a specimen. Geometry is present when screened."""
+
+    id: str
+    screened: bool
+    reason: str | None
+    findings: NotRequired[list[Finding]]  # mammograms: the ten best, best first
+    side: NotRequired[str | None]
+    view: NotRequired[str | None]
+    width: NotRequired[int]
+    height: NotRequired[int]
+    mm_x: NotRequired[float]
+    mm_y: NotRequired[float]
+    nuclei: NotRequired[int]  # fields: how many were used
+    picture: NotRequired[str]  # the whole image as stored, shrunk; a field's has outlines drawn
+
+
+class Nucleus(TypedDict):
+    picture: str
+    value: float  # on the canonical variable
+
+
+class Histogram(TypedDict):
+    """A specimen's nuclei along the canonical variable, in equal bins from `low` to `high`."""
+
+    low: float
+    high: float
+    counts: list[int]
+
+
+class Detail(TypedDict, total=False):
+    """The part of a verdict that depends on its kind."""
+
+    threshold: float  # on the scale of the score
+    images: list[ImageResult]  # mammography
+    missing_views: list[str]  # mammography, such as "L MLO"
+    label: str | None  # cytology from here on; the class decided, in the laboratory's words
+    cells: int
+    interval: list[float] | None  # low and high, on the scale of the score
+    left_out: dict[str, int]  # nuclei not used, by reason
+    histogram: Histogram
+    fields: list[ImageResult]
+    gallery: list[Nucleus]
+
+
+@dataclass(frozen=True, slots=True)
+class Screening:
+    """What a pipeline makes of one case."""
+
+    outcome: Outcome
+    score: float | None  # rises with suspicion, from 0 to 1; None when nothing was screened
+    reasons: tuple[str, ...] = ()
+    detail: Detail = field(default_factory=Detail)
+    pictures: Mapping[str, bytes] = field(default_factory=dict)  # JPEGs by `picture_name`
+
+
+class Verdict(Detail):
+    """The result of one run, as users get it."""
+
+    id: int
+    kind: Kind
+    key: str
+    revision: int
+    outcome: Outcome
+    score: float | None
+    reasons: list[str]
+    model: str | None
+    simulated: bool
+    supersedes: int | None  # the id of the verdict that this one amends
+    decided_at: str  # ISO 8601, UTC
+    notice: str

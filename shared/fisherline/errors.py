@@ -1,0 +1,28 @@
+"""Errors named for what happens next."""
+
+
+class FisherlineError(Exception):
+    """Something a user can mend. The message gives the cause and the remedy.
+
+    It may name files and patients, so it goes to the terminal and the ledger, never to a log.
+    """
+
+
+class Refused(FisherlineError):
+    """This input will never do as it is. Everything else goes on."""
+
+    def __init__(self, source: object, cause: str) -> None:
+        super().__init__(source, cause)
+        self.source = str(source)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.source}: {self.cause}"
+
+
+class Unsuitable(Refused):
+    """The input is whole, but not something that can be screened, such as a spot view."""
+
+
+class RetryLater(FisherlineError):
+    """Nothing is wrong with the input: a disk is full or a peer is away."""

@@ -1,0 +1,1 @@
+"""Bytes to values: DICOM, images, slides, tables, manifests and HL7."""

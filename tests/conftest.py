@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of real data that is not part of the repository."""
+    folder = os.environ.get("FISHERLINE_REFERENCE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("set FISHERLINE_REFERENCE_DATA to the folder of reference data")
+    return Path(folder).resolve()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """Where every server and all data are meant to be present, a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("FISHERLINE_TESTS_MUST_RUN"):
+        report.outcome = "failed"
+        report.longrepr = f"skipped, but every test must run here: {report.longrepr[2]}"
+    return report

@@ -1,0 +1,1 @@
+"""Screening: the two pipelines, their statistics, and the runners that execute them."""

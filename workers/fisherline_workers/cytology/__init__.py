@@ -1,0 +1,1 @@
+"""From nuclei to a specimen's verdict."""

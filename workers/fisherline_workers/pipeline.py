@@ -1,0 +1,46 @@
+"""What both pipelines implement, and the one way to screen a case with a model."""
+
+import hashlib
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol
+
+from fisherline.domain.cases import Input
+from fisherline.domain.verdicts import Outcome, Screening
+from fisherline.model_file import Model
+
+SHIPPED_MAMMOGRAPHY_MODEL = Path(__file__).parent / "mammography" / "default.model"
+
+
+class Screener(Protocol):
+    """A loaded model. Each pipeline's `screener` module has `load(model) -> Screener`."""
+
+    def screen(self, inputs: Sequence[Input]) -> Screening:
+        """Measure and decide one case. Pure: the same inputs give the same result.
+
+        A bad input becomes a reason, never an exception, and reasons hold no file paths.
+        """
+
+
+class Pipeline:
+    """A model ready to screen. Loading runs the model's self-test."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        # Imported by kind, so that a cytology worker never pays for loading the mass detector.
+        self._screener: Screener = import_module(f"{__package__}.{model.kind}.screener").load(model)
+
+    def screen(self, inputs: Sequence[Input]) -> Screening:
+        if self.model.simulated and not all(each.simulated for each in inputs):
+            reason = (
+                "The model was trained on simulated data and screens only simulated inputs."
+                " Train one on real cases."
+            )
+            return Screening(Outcome.UNSUITABLE, None, (reason,))
+        return self._screener.screen(sorted(inputs, key=lambda each: each.id))
+
+
+def picture_name(jpeg: bytes) -> str:
+    """How a verdict refers to a picture: by its SHA-256, which is also its name as a blob."""
+    return hashlib.sha256(jpeg).hexdigest()

@@ -1,0 +1,1 @@
+"""Simulated inputs for the demo, the canary and the tests, always marked as simulated."""

@@ -1,0 +1,1 @@
+"""Discriminant analysis, feature selection and validation, for both pipelines."""
