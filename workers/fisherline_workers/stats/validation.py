@@ -1,0 +1,73 @@
+"""Measures of held-out scores, and folds and resamples that keep a patient's cases together."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fisherline_workers.stats.lda import Floats
+
+Indices = NDArray[np.intp]
+
+
+def roc(scores: ArrayLike, positive: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """False and true positive rates of `score >= threshold`, and the thresholds.
+
+    They run from (0, 0) at an infinite threshold to (1, 1). A class that is absent has NaN rates.
+    """
+    truth = np.asarray(positive, dtype=bool)
+    thresholds, rank = np.unique(np.asarray(scores, dtype=np.float64), return_inverse=True)
+
+    def rate(members: NDArray[np.bool_]) -> Floats:
+        counts = np.bincount(rank[members], minlength=len(thresholds) + 1)[::-1].cumsum()
+        rates: Floats = counts / (counts[-1] or np.nan)
+        return rates
+
+    return rate(~truth), rate(truth), np.append(thresholds, np.inf)[::-1]
+
+
+def auc(scores: ArrayLike, positive: ArrayLike) -> float:
+    """The chance that a positive outscores a negative, ties counting half. NaN with one class."""
+    false_rate, true_rate, thresholds = roc(scores, positive)
+    return float(np.trapezoid(true_rate, false_rate)) if len(thresholds) > 1 else np.nan
+
+
+def grouped_folds(
+    groups: ArrayLike, folds: int, *, seed: int = 0, positive: ArrayLike | None = None
+) -> Indices:
+    """A fold number for each row, the same for all rows of a group.
+
+    Given each row's class, groups that hold a positive are spread evenly over the folds, and so
+    are the others. The order of the rows does not matter.
+    """
+    names, group = np.unique(np.asarray(groups), return_inverse=True)
+    order = np.random.default_rng(seed).permutation(len(names))
+    if positive is not None:
+        has_positive = np.bincount(group, weights=np.asarray(positive, dtype=bool)) > 0
+        order = order[np.argsort(has_positive[order], kind="stable")]
+    fold = np.empty(len(names), dtype=np.intp)
+    fold[order] = np.arange(len(names)) % folds
+    return fold[group]
+
+
+def bootstrap_interval(
+    statistic: Callable[[Indices], float],
+    groups: ArrayLike,
+    *,
+    confidence: float = 0.95,
+    resamples: int = 1000,
+    seed: int = 0,
+) -> tuple[float, float]:
+    """The percentile interval of `statistic(row indices)`, drawing whole groups with replacement.
+
+    Resamples on which the statistic is NaN, such as an AUC with one class, are left out.
+    """
+    names, group = np.unique(np.asarray(groups), return_inverse=True)
+    rows = np.arange(len(group))
+    random = np.random.default_rng(seed)
+    values = []
+    for _ in range(resamples):
+        draws = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
+        values.append(statistic(np.repeat(rows, draws[group])))
+    low, high = np.nanquantile(values, [(1 - confidence) / 2, (1 + confidence) / 2])
+    return float(low), float(high)
