@@ -1,0 +1,49 @@
+"""Jinja, set up once: text is escaped and a misspelt name is an error."""
+
+import math
+from functools import cache
+
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from fisherline import NOTICE
+
+MISSING = "–"
+
+
+def render(package: str, template: str, **context: object) -> str:
+    """Fill in a template from `<package>/templates`, which may extend the shared ones."""
+    return environment(package).get_template(template).render(context)
+
+
+@cache
+def environment(package: str) -> Environment:
+    pages = Environment(
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("fisherline.pages")]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    pages.globals["NOTICE"] = NOTICE
+    pages.filters.update(count=count, decimal=decimal, percent=percent)
+    return pages
+
+
+def count(value: float | None, noun: str = "", plural: str = "") -> str:
+    """`1,200`, or with a noun `1 case` and `1,200 cases`."""
+    if not noun:
+        return _formatted(value, ",.0f")
+    return f"{count(value)} {noun if value == 1 else plural or noun + 's'}"
+
+
+def decimal(value: float | None, places: int = 2) -> str:
+    return _formatted(value, f"z,.{places}f")
+
+
+def percent(share: float | None, places: int = 0) -> str:
+    return _formatted(share, f"z.{places}%")
+
+
+def _formatted(value: float | None, form: str) -> str:
+    return MISSING if value is None or math.isnan(value) else format(value, form).replace("-", "−")
