@@ -1,0 +1,67 @@
+"""What the columns of a user's table mean, whatever they are called."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# Each role lists the names it goes by, best first.
+SPECIMEN = (
+    *("specimen", "specimen_id", "specimen_name", "specimen_number", "specimen_no"),
+    *("sample", "sample_id", "sample_name", "case", "case_id", "accession", "accession_number"),
+    *("slide", "slide_id", "smear", "smear_id"),
+)
+PATIENT = ("patient", "patient_id", "patient_number", "patient_no", "subject", "subject_id", "mrn")
+LABEL = ("label", "diagnosis", "dx", "class", "histology", "truth", "ground_truth", "target")
+DEVICE = ("stain_batch", "scanner", "device")
+PATH = ("path", "file_path", "image_path")
+IMAGE = ("image", "file", "file_name", "image_file", "image_name")
+SIDE = ("side", "laterality")
+VIEW = ("view", "view_position")
+SIMULATED = ("simulated",)
+IMAGE_NUMBER = ("image_number",)  # CellProfiler's
+OBJECT_NUMBER = ("object_number",)
+
+_ROLES = (SPECIMEN, PATIENT, LABEL, DEVICE, PATH, IMAGE, SIDE, VIEW, SIMULATED)
+_BOOKKEEPING = re.compile(
+    r"""
+    # Numbering, and what `fisherline measure` notes beside its features.
+      (row|line|index|n[or]|number|id|cell|nucleus|object|field|frame|tile|roi|name|parent)
+    | (row|cell|nucleus|object|field|image|tile|roi)_?(index|idx|n[or]\.?|num|number|id|label)
+    | .*_id | unnamed_\d+ | \.\.\.\d+ | column_?\d+ | level_0 | \#
+    | fold | split | set | batch | group | outcome | used | reason | date | time | timepoint
+    | classification | object_type | tma_core | notes? | comments?
+    # Where a nucleus lies and how it is turned.
+    | [xyz]m? | [xyz]_(px|μm|um|mm|pos|position|min|max|centroid|center|centre) | b[xy]
+    | (pos|position|center|centre)_[xyz](_.*)? | (.*_)?(centroid|bbox|bounding_?box).*
+    | (.*_)?orientation(_.*)? | angle | feret_?([xy]|angle)
+    # The microscope's scale.
+    | (um|μm|mm)_per_px | mm_[xy] | nucleus_px
+    # CellProfiler, with or without the object's name in front.
+    | (.*_)?(areashape_center_[xyz]|number_object_number|(image|object)number(_.*)?)
+    | (.*_)?(location|metadata|parent|filename|pathname|url|executiontime|moduleerror)_.*
+    | children_.*_count | group_(index|number|length) | .*closestobjectnumber.*
+    """,
+    re.VERBOSE,
+)
+
+
+@lru_cache(maxsize=8192)
+def column_name(header: str) -> str:
+    """The one spelling of a header: " Nucleus: Area " and "nucleus_area" are the same column."""
+    folded = unicodedata.normalize("NFKC", header).casefold()
+    return re.sub(r"[\s_:\ufeff\u200b]+", "_", folded).strip("_")
+
+
+@lru_cache(maxsize=8192)
+def role_name(header: str) -> str:
+    """A looser spelling for roles: "SpecimenID", "specimen-id" and "Metadata_Specimen_ID" agree."""
+    return re.sub(r"[\W_]+", "", column_name(header).removeprefix("metadata_"))
+
+
+_ROLE_NAMES = frozenset(role_name(name) for role in _ROLES for name in role)
+
+
+@lru_cache(maxsize=8192)
+def is_bookkeeping(name: str) -> bool:
+    """Whether a column says which nucleus a row is, or where, rather than what it looks like."""
+    return role_name(name) in _ROLE_NAMES or _BOOKKEEPING.fullmatch(name) is not None

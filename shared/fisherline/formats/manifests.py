@@ -1,0 +1,266 @@
+"""Manifests: tables that list image files, the case each belongs to and what is known of it."""
+
+import math
+import os
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fisherline.domain.cases import Format, Kind, Region, Submission
+from fisherline.errors import Refused
+from fisherline.formats import columns
+from fisherline.formats.image_files import listed_file
+from fisherline.formats.tables import Unrelated, read_table
+
+if TYPE_CHECKING:
+    from fisherline.formats.table_columns import Table
+
+PATH_COLUMNS = (*columns.PATH, *columns.IMAGE)
+
+_MASK = ("mask", "mask_path", "mask_file")
+_MM_PER_UNIT = {"mm_x": 1.0, "mm_y": 1.0, "mm_per_px": 1.0, "um_per_px": 1e-3, "μm_per_px": 1e-3}
+_REGION = ("x", "y", "radius_mm")
+_SIDES = {"": None, "l": "L", "left": "L", "lt": "L", "r": "R", "right": "R", "rt": "R"}
+_SIGNS = {
+    Kind.MAMMOGRAPHY: (*columns.VIEW, "radius_mm"),
+    Kind.CYTOLOGY: (*columns.SPECIMEN[:7], "um_per_px", "μm_per_px", "nucleus_px", "stain_batch"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class LabelledRegion:
+    region: Region
+    label: str | None
+    columns: dict[str, str]  # its row's cells, by lower-case header
+
+
+@dataclass(frozen=True, slots=True)
+class ManifestImage:
+    submission: Submission  # without regions; its label is that of its first row
+    regions: list[LabelledRegion]
+    fold: int | None
+    columns: dict[str, str]  # its first row's cells, by lower-case header
+    mask: Submission | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    kind: Kind
+    images: list[ManifestImage]  # one for each distinct path
+
+
+def read_manifest(path: Path, kind: Kind | None = None) -> Manifest:
+    """Read all of a manifest. An image that is missing or unreadable has `input.damage`."""
+    listing = Listing(read_table(path, PATH_COLUMNS), kind)
+    if kind and listing.kind is not kind:
+        raise Refused(path, f"has the columns of a {listing.kind} manifest, not a {kind} one.")
+    return Manifest(listing.kind, list(listing.images(regions=True)))
+
+
+class Listing:
+    """A manifest's rows, grouped by file. Files are opened only as `images` reaches them.
+
+    `kind` settles what the columns leave open. With `confine_to`, all files must be under it.
+    """
+
+    def __init__(
+        self,
+        table: "Table",
+        kind: Kind | None = None,
+        confine_to: Path | None = None,
+        specimen_column: str | None = None,
+    ) -> None:
+        self._table = table
+        self._confine_to = confine_to and confine_to.resolve()
+        path_column = table.find(PATH_COLUMNS)
+        if not path_column or not len(table):
+            raise Unrelated(table.path, 'lists no images in a column "path".')
+        self._path_column = path_column
+        named_key = table.find([specimen_column] if specimen_column else [])
+        self.kind = _kind_of(table, Kind.CYTOLOGY if named_key else kind)
+        roles = (columns.SPECIMEN, columns.PATIENT)
+        first, second = roles if self.kind is Kind.CYTOLOGY else roles[::-1]
+        self._key_column = named_key or table.find((*first, *second))
+        self._cells = {name: table.text(name) for name in table.names}
+        self._numbers = table.numbers([n for n in (*_MM_PER_UNIT, *_REGION) if n in table.names])
+        self._labels = table.labels(table.find(columns.LABEL))
+        self._simulated = table.flags(table.find(columns.SIMULATED), default=False)
+        self._rows_of = self._group_rows()
+
+    def images(self, *, regions: bool, labelled: bool = False) -> Iterator[ManifestImage]:
+        """Coordinates and folds are read, and so can be wrong, only with `regions`.
+
+        Where the labels matter (`labelled`), a specimen may not have two.
+        """
+        if labelled and self.kind is Kind.CYTOLOGY:
+            self._check_one_label_each()
+        for input_id, rows in self._rows_of.items():
+            submission = self._submission(input_id, rows)
+            yield ManifestImage(
+                submission,
+                [found for row in rows if regions and (found := self._region(row))],
+                self._fold(rows[0]) if regions else None,
+                self._row(rows[0]),
+                self._mask(submission, rows[0]),
+            )
+
+    def _group_rows(self) -> dict[str, list[int]]:
+        rows_of: dict[str, list[int]] = {}
+        keys = self._table.text(self._key_column)
+        for row, written in enumerate(self._cells[self._path_column]):
+            if self._key_column and not keys[row]:
+                raise self._refusal(row, self._key_column, "must say whose image this is")
+            self._check_confined(row)
+            input_id = _tidy(written) or f"line {self._table.lines[row]}"
+            rows = rows_of.setdefault(input_id, [])
+            rows.append(row)
+            if keys[row] != keys[rows[0]]:
+                problem = f"is in another case on line {self._table.lines[rows[0]]}. Keep one"
+                raise self._refusal(row, self._path_column, problem)
+        return rows_of
+
+    def _check_one_label_each(self) -> None:
+        labels: dict[str, str] = {}
+        for row, key in enumerate(self._table.text(self._key_column)):
+            if (
+                self._key_column
+                and (label := self._label(row))
+                and labels.setdefault(key, label) != label
+            ):
+                problem = "has another diagnosis further up. Correct one of them"
+                raise self._refusal(row, self._key_column, problem)
+
+    def _check_confined(self, row: int) -> None:
+        for name in filter(None, (self._path_column, self._table.find(_MASK))):
+            written = self._cells[name][row]
+            if "\0" in written:
+                raise self._refusal(row, name, "is no file name")
+            if self._confine_to and written:
+                real = Path(os.path.realpath(self._file(written)))
+                if not real.is_relative_to(self._confine_to):
+                    raise self._refusal(row, name, "is outside the folder. Send the file with it")
+
+    def _submission(self, input_id: str, rows: list[int]) -> Submission:
+        row = rows[0]
+        found = listed_file(self._file(input_id), self.kind, input_id)
+        stated = replace(
+            found.input,
+            id=input_id,
+            view=self._cell(row, columns.VIEW).upper() or found.input.view,
+            simulated=found.input.simulated or bool(self._simulated[row]),
+        )
+        try:
+            mm_x, mm_y = self._spacing(row, "mm_x"), self._spacing(row, "mm_y")
+            side = self._side(row) or stated.side
+            stated = replace(stated, side=side, mm_x=mm_x, mm_y=mm_y)
+        except Refused as refusal:
+            stated = replace(stated, damage=stated.damage or f"in the manifest, {refusal.cause}")
+        return replace(
+            found,
+            kind=self.kind,
+            key=self._cells[self._key_column][row] if self._key_column else found.key,
+            input=stated,
+            patient=replace(found.patient, id=self._cell(row, columns.PATIENT) or found.patient.id),
+            device=self._cell(row, columns.DEVICE) or found.device,
+            label=self._label(row),
+        )
+
+    def _mask(self, field: Submission, row: int) -> Submission | None:
+        written = _tidy(self._cell(row, _MASK))
+        if not written or self.kind is not Kind.CYTOLOGY:
+            return None
+        return mask_submission(field, self._file(written), written)
+
+    def _side(self, row: int) -> str | None:
+        name = self._table.find(columns.SIDE)
+        if not name or self.kind is Kind.CYTOLOGY:
+            return None
+        if (written := self._cells[name][row].lower()) not in _SIDES:
+            raise self._refusal(row, name, "is no side. Write LEFT or RIGHT")
+        return _SIDES[written]
+
+    def _spacing(self, row: int, axis: str) -> float | None:
+        for name in (axis, "mm_per_px", "um_per_px", "μm_per_px"):
+            if (size := self._number(row, name)) is not None:
+                if size <= 0:
+                    raise self._refusal(row, name, "is no pixel size. It must be above zero")
+                return size * _MM_PER_UNIT[name]
+        return None
+
+    def _region(self, row: int) -> LabelledRegion | None:
+        x, y, radius_mm = (self._number(row, name) for name in _REGION)
+        if self.kind is Kind.CYTOLOGY or (x is None and y is None):
+            return None
+        if x is None or y is None or radius_mm is None or radius_mm <= 0:
+            cause = f'line {self._table.lines[row]}: a region needs "x", "y" and a "radius_mm"'
+            raise Refused(self._table.path, f"{cause} above zero. Fill in all three, or none.")
+        return LabelledRegion(Region(x, y, radius_mm), self._label(row), self._row(row))
+
+    def _fold(self, row: int) -> int | None:
+        written = self._cell(row, ("fold",))
+        try:
+            return int(written.removesuffix(".0")) if written else None
+        except ValueError:
+            raise self._refusal(row, "fold", "is not a whole number") from None
+
+    def _number(self, row: int, name: str) -> float | None:
+        if name not in self._numbers:
+            return None
+        if problem := self._numbers[name].faults.get(row):
+            raise self._refusal(row, name, problem)
+        value = float(self._numbers[name].values[row])
+        return value if math.isfinite(value) else None
+
+    def _label(self, row: int) -> str | None:
+        texts, codes = self._labels
+        return texts[codes[row]] or None
+
+    def _cell(self, row: int, synonyms: tuple[str, ...]) -> str:
+        name = self._table.find(synonyms)
+        return self._cells[name][row] if name else ""
+
+    def _row(self, row: int) -> dict[str, str]:
+        return {name: cells[row] for name, cells in self._cells.items()}
+
+    def _file(self, written: str) -> Path:
+        return self._table.path.parent.absolute() / _tidy(written)
+
+    def _refusal(self, row: int, name: str, problem: str) -> Refused:
+        return Refused(self._table.path, self._table.fault(row, name, problem))
+
+
+def mask_submission(field: Submission, path: Path, input_id: str) -> Submission:
+    """The user's own nucleus labels for a field, in the field's case."""
+    mask = replace(
+        listed_file(path, Kind.CYTOLOGY, input_id).input,
+        id=input_id,
+        format=Format.MASK,
+        mask_of=field.input.id,
+        simulated=field.input.simulated,
+    )
+    return replace(field, input=mask, source=str(path))
+
+
+def _kind_of(table: "Table", stated: Kind | None) -> Kind:
+    for kind, signs in _SIGNS.items():
+        if table.find(signs):
+            return kind
+    if stated:
+        return stated
+    if table.find(columns.SIDE):
+        return Kind.MAMMOGRAPHY
+    if table.find((*_MASK, "slide", "slide_id", "smear", "smear_id")):
+        return Kind.CYTOLOGY
+    if table.find(columns.PATIENT):
+        return Kind.MAMMOGRAPHY
+    cause = (
+        'has no column "patient" (mammograms) or "specimen" (cytology). Add one, or give --kind.'
+    )
+    raise Unrelated(table.path, cause)
+
+
+def _tidy(written: str) -> str:
+    """One spelling for a path, whether it was typed on Windows or not."""
+    return written and posixpath.normpath(written.replace("\\", "/"))

@@ -1,0 +1,245 @@
+"""The one way from files, folders, manifests and cell tables to submissions."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fisherline.domain.cases import Format, Kind, Skipped, Submission
+from fisherline.errors import Refused
+from fisherline.formats import columns, dicom
+from fisherline.formats.folders import walk
+from fisherline.formats.image_files import IMAGE_SUFFIXES, image_format, plain_input
+from fisherline.formats.manifests import PATH_COLUMNS, Listing, mask_submission
+from fisherline.formats.tables import TABLE_SUFFIXES, Unrelated, read_table
+
+if TYPE_CHECKING:
+    from fisherline.formats.table_columns import Table
+
+Found = Submission | Refused | Skipped
+
+_MASK_ENDINGS = (".labels.png", "_mask.png")
+_HEADERS = (*columns.SPECIMEN, *columns.PATIENT, *PATH_COLUMNS, *columns.IMAGE_NUMBER)
+_OLD_QUPATH_HEADERS = ("centroid_x_μm", "centroid_x_px")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    kind: Kind | None = None  # of bare images, and of manifests whose columns leave it open
+    mm_per_px: float | None = None  # of images for which nothing else states it
+    regions: bool = False  # score the places that a manifest gives, instead of searching
+    specimen_column: str | None = None
+    masks: Path | None = None  # a folder of nucleus labels, named after their fields
+    confine_to: Path | None = None  # manifests and links may lead only to files under it
+    labelled: bool = False  # for training: a specimen with two diagnoses is refused
+    leave_out: tuple[Path, ...] = ()  # folders not to enter, such as the one for the output
+
+
+def discover(paths: Iterable[Path], options: Options) -> Iterator[Found]:
+    """Every input under `paths`, each once, and the reason for every file that is none.
+
+    Tables come first, so that no image which a manifest lists is also taken on its own.
+    """
+    paths = list(paths)
+    search = _Search(options)
+    for path, root in _files(paths, options):
+        if isinstance(path, Path) and path.suffix.lower() in TABLE_SUFFIXES:
+            yield from search.take(path, root, search.table)
+    for path, root in _files(paths, options):
+        if isinstance(path, Refused):
+            yield path
+        elif path.suffix.lower() not in TABLE_SUFFIXES:
+            yield from search.take(path, root, search.image)
+
+
+def _files(paths: list[Path], options: Options) -> Iterator[tuple[Path | Refused, Path | None]]:
+    """Each file, with the folder under which it was found, or None if it was named."""
+    visited = {os.path.realpath(each) for each in (*options.leave_out, options.masks) if each}
+    visited -= set(map(os.path.realpath, paths))
+    for path in paths:
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
+            yield from ((found, path) for found in walk(path, visited))
+        else:
+            yield path, None
+
+
+class _Search:
+    """Remembers what was taken, so that nothing is doubled and no two things share a name."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self._confine_to = options.confine_to and os.path.realpath(options.confine_to)
+        self._taken: set[str] = set()  # real paths
+        self._listed: set[tuple[str, str]] = set()  # (case, real path) from manifests
+        self._cells: set[tuple[str, int]] = set()  # (specimen, hash of its numbers)
+        self._input_ids: set[tuple[str, str]] = set()  # (case, input id)
+        self._key_owners: dict[str, Path] = {}  # the folder or file that a case is named after
+
+    def take(
+        self, path: Path, root: Path | None, read: Callable[[Path, Path | None], Iterator[Found]]
+    ) -> Iterator[Found]:
+        real = os.path.realpath(path)
+        if real in self._taken:
+            return
+        self._taken.add(real)
+        try:
+            self._check_confined(path)
+            if not path.exists():
+                raise Refused(path, "does not exist. Check the path.")
+            if not path.is_file():
+                raise Unrelated(path, "is not an ordinary file.")
+            yield from read(path, root)
+        except Unrelated as refusal:
+            yield Skipped(refusal.source, refusal.cause) if root else refusal
+        except Refused as refusal:
+            yield refusal
+        except OSError as error:
+            yield Refused(path, f"cannot be read: {error.strerror}.")
+
+    def table(self, path: Path, root: Path | None) -> Iterator[Found]:
+        from fisherline.formats import cell_exports
+
+        column = self.options.specimen_column
+        table = read_table(path, (*filter(None, [column]), *_HEADERS, *_OLD_QUPATH_HEADERS))
+        if cause := cell_exports.cellprofiler_companion(table, named=root is None):
+            yield Skipped(str(path), cause)
+        elif cell_exports.lists_images(table):
+            yield from self._manifest(table)
+        else:
+            labelled = self.options.labelled
+            specimens = cell_exports.read_specimens(
+                table, column, named=not root, labelled=labelled
+            )
+            yield from self._new_cells(specimens, path)
+
+    def image(self, path: Path, root: Path | None) -> Iterator[Found]:
+        file_format = image_format(path)
+        if file_format is None:
+            refusal = Refused if path.suffix.lower() == ".dcm" else Unrelated
+            raise refusal(path, "is no DICOM file, image, slide, cell table or manifest.")
+        if file_format is Format.DICOM:
+            found = dicom.read_submission(path.absolute(), str(path))
+            yield found if isinstance(found, Skipped) else self._with_spacing(found)
+        elif path.name.lower().endswith(_MASK_ENDINGS):
+            if not _has_field_beside(path):
+                raise Unrelated(path, "is named like a mask, but has no field beside it.")
+        else:
+            yield from self._bare_image(path, root, file_format)
+
+    def _new_cells(self, specimens: Iterable[Submission], path: Path) -> Iterator[Found]:
+        """A table saved twice, say as CSV and as a workbook, must not double its nuclei."""
+        repeats = 0
+        for specimen in specimens:
+            if (content := (specimen.key, hash(specimen.input.data))) in self._cells:
+                repeats += 1
+            else:
+                self._cells.add(content)
+                yield self._with_own_id(specimen, path)
+        if repeats:
+            yield Skipped(
+                str(path),
+                f"repeats {repeats} of the specimens in another table. Each was taken once.",
+            )
+
+    def _manifest(self, table: "Table") -> Iterator[Submission]:
+        options = self.options
+        listing = Listing(table, options.kind, options.confine_to, options.specimen_column)
+        for image in listing.images(regions=options.regions, labelled=options.labelled):
+            field, path = image.submission, image.submission.input.path
+            real = os.path.realpath(path)
+            self._taken.add(real)
+            if (field.key, real) in self._listed:
+                continue
+            self._listed.add((field.key, real))
+            if image.regions:
+                regions = tuple(each.region for each in image.regions)
+                field = replace(field, input=replace(field.input, regions=regions))
+            field = self._with_own_id(self._with_spacing(field), path)
+            yield field
+            if mask := image.mask:
+                mask = replace(mask, input=replace(mask.input, mask_of=field.input.id))
+                self._taken.add(os.path.realpath(mask.input.path))
+                yield self._with_own_id(mask, mask.input.path)
+            else:
+                yield from self._mask_for(field)
+
+    def _bare_image(self, path: Path, root: Path | None, file_format: Format) -> Iterator[Found]:
+        kind = Kind.CYTOLOGY if file_format is Format.SLIDE else self.options.kind
+        if kind is None:
+            cause = "is a bare image, and its kind is never guessed."
+            raise Unrelated(path, f"{cause} Give --kind mammography or --kind cytology.")
+        whole = Path(os.path.normpath(path.absolute()))
+        if root and kind is Kind.CYTOLOGY and file_format is Format.IMAGE:
+            key = self._own_key(whole.parent, whole.parent.name)
+        else:
+            key = self._own_key(whole, whole.stem)
+        field = Submission(kind, key, plain_input(whole, path.name, file_format), str(path))
+        field = self._with_own_id(self._with_spacing(field), whole)
+        yield field
+        yield from self._mask_for(field)
+
+    def _mask_for(self, field: Submission) -> Iterator[Submission]:
+        if field.kind is not Kind.CYTOLOGY or field.input.format is Format.SLIDE:
+            return
+        path = field.input.path
+        folders = [path.parent]
+        if masks := self.options.masks:
+            # `measure` mirrors as many folders as it takes to tell equal file names apart.
+            parts = path.parent.parts[1:]
+            mirrors = [masks.joinpath(*parts[start:]) for start in range(len(parts) + 1)]
+            folders = mirrors + folders
+        for folder in folders:
+            for ending in _MASK_ENDINGS:
+                mask = folder.absolute() / (path.stem + ending)
+                if os.path.isfile(mask):  # noqa: PTH113 (Path.is_file raises on long names)
+                    self._check_confined(mask)
+                    self._taken.add(os.path.realpath(mask))
+                    input_id = field.input.id.removesuffix(path.suffix) + ending
+                    yield self._with_own_id(mask_submission(field, mask, input_id), mask)
+                    return
+
+    def _check_confined(self, path: Path) -> None:
+        if self._confine_to and not Path(os.path.realpath(path)).is_relative_to(self._confine_to):
+            raise Refused(path, "is a link that leads out of the folder. Send the file itself.")
+
+    def _with_spacing(self, found: Submission) -> Submission:
+        size, stated = self.options.mm_per_px, found.input
+        if size is None:
+            return found
+        return replace(
+            found, input=replace(stated, mm_x=stated.mm_x or size, mm_y=stated.mm_y or size)
+        )
+
+    def _with_own_id(self, found: Submission, path: Path) -> Submission:
+        input_id = found.input.id
+        if (found.key, input_id) in self._input_ids:
+            free = (
+                each for each in _longer_names(path) if (found.key, each) not in self._input_ids
+            )
+            input_id = next(free)
+            found = replace(found, input=replace(found.input, id=input_id))
+        self._input_ids.add((found.key, input_id))
+        return found
+
+    def _own_key(self, owner: Path, name: str) -> str:
+        """A case is named after its folder or file; a second of that name gets its parent's too."""
+        if name and self._key_owners.setdefault(name, owner) == owner:
+            return name
+        names = _longer_names(owner)
+        return next(each for each in names if self._key_owners.setdefault(each, owner) == owner)
+
+
+def _longer_names(path: Path) -> Iterator[str]:
+    """b/c.png, a/b/c.png ... and then numbered, for a mask that serves several fields."""
+    parts = path.absolute().parts[1:]
+    yield from ("/".join(parts[start:]) for start in reversed(range(len(parts) - 1)))
+    yield from (f"{path.name} ({number})" for number in count(2))
+
+
+def _has_field_beside(mask: Path) -> bool:
+    ending = next(each for each in _MASK_ENDINGS if mask.name.lower().endswith(each))
+    stem = mask.name[: -len(ending)]
+    suffixes = (*IMAGE_SUFFIXES, *(suffix.upper() for suffix in IMAGE_SUFFIXES))
+    return any(mask.with_name(stem + suffix).exists() for suffix in suffixes)

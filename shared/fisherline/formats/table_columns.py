@@ -1,0 +1,154 @@
+"""A table that has been read: its columns by name, as text or as numbers."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fisherline.errors import Refused
+from fisherline.formats.columns import column_name, role_name
+from fisherline.formats.table_layout import Grid
+from fisherline.formats.table_numbers import Numbers, read_numbers
+from fisherline.formats.tables import FORMULA_STARTS
+
+_YES = frozenset({"true", "yes", "y", "t", "x", "1", "1.0", "wahr", "vrai", "ja", "oui"})
+_NO = frozenset({"false", "no", "n", "f", "0", "0.0", "falsch", "faux", "nein", "non"})
+
+
+class Table:
+    """Names are spelled as `column_name` gives them. Rows that hold no data are left out."""
+
+    def __init__(self, path: Path, grid: Grid) -> None:
+        self.path = path
+        self._grid = grid
+        rows = _data_rows(grid)
+        self.lines: NDArray[np.intp] = rows + grid.first_line
+        self._columns: dict[str, pa.ChunkedArray] = {}
+        self._conflicting: set[str] = set()
+        self._rows = None if len(rows) == len(grid.cells[0]) else rows
+        for name, cells in zip(grid.header, grid.cells, strict=True):
+            first = self._columns.setdefault(name, cells)
+            if first is not cells and not first.equals(cells):
+                self._conflicting.add(name)
+        self.names = tuple(name for name in self._columns if name)
+        self._by_role = {role_name(name): name for name in reversed(self.names)}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def find(self, synonyms: Iterable[str]) -> str | None:
+        """The column that goes by the earliest of these names."""
+        for synonym in synonyms:
+            if name := self._by_role.get(role_name(synonym)):
+                return name
+        return None
+
+    def distinct(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
+        """A column's different texts in order of appearance, and which one each row has."""
+        if name is None:
+            return [""], np.zeros(len(self), np.intp)
+        encoded = self._column(name).combine_chunks().dictionary_encode(null_encoding="encode")
+        seen: dict[str, int] = {}
+        codes = [seen.setdefault(_text(cell), len(seen)) for cell in encoded.dictionary.to_pylist()]
+        return list(seen), np.array(codes, np.intp)[encoded.indices.to_numpy()]
+
+    def text(self, name: str | None) -> list[str]:
+        """A column's cells without padding; all empty if there is no such column."""
+        texts, codes = self.distinct(name)
+        return [texts[code] for code in codes.tolist()]
+
+    def labels(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
+        """Like `distinct`, but texts that differ only in case are spelled as the first was."""
+        texts, codes = self.distinct(name)
+        first: dict[str, int] = {}
+        same = [first.setdefault(text.casefold(), code) for code, text in enumerate(texts)]
+        return texts, np.array(same, np.intp)[codes]
+
+    def flags(self, name: str | None, *, default: bool) -> NDArray[np.bool_]:
+        """A column of yes and no."""
+        texts, codes = self.distinct(name)
+        for code, text in enumerate(texts):
+            if name and text and text.lower() not in _YES | _NO:
+                row = int(np.argmax(codes == code))
+                raise Refused(self.path, self.fault(row, name, "is neither true nor false"))
+        return np.array([text.lower() in _YES if text else default for text in texts], bool)[codes]
+
+    def numbers(self, names: Sequence[str]) -> dict[str, Numbers]:
+        columns = [self._column(name) for name in names]
+        read = read_numbers(columns, comma_expected=self._grid.separator == ";")
+        return dict(zip(names, read, strict=True))
+
+    def rows_ending_before(self, names: Iterable[str]) -> list[int]:
+        """Rows with too few cells to reach all these columns: cut off, or shifted to the left."""
+        if not self._grid.short_rows:
+            return []
+        needed = max(map(self._grid.header.index, names))
+        short = [line for line, cells in self._grid.short_rows if cells <= needed]
+        return np.flatnonzero(np.isin(self.lines, short)).tolist()
+
+    def fault(self, row: int, name: str, problem: str) -> str:
+        """A sentence that points at one cell."""
+        cell = _text(self._columns[name][int(self.lines[row]) - self._grid.first_line].as_py())
+        shown = f'"{cell[:40]}"' if cell else "the empty cell"
+        return f'line {self.lines[row]}: {shown} in column "{name}" {problem}.'
+
+    def _column(self, name: str) -> pa.ChunkedArray:
+        if name in self._conflicting:
+            raise Refused(self.path, f'has two columns called "{name}". Rename or remove one.')
+        column = self._columns[name]
+        return column if self._rows is None else column.take(self._rows)
+
+
+def _text(cell: str | None) -> str:
+    """Undoes the two ways of telling a spreadsheet that a cell is text: '=x and ="007"."""
+    text = unicodedata.normalize("NFC", cell or "").strip()
+    if text.startswith("'") and text[1:].startswith(FORMULA_STARTS):
+        return text[1:]
+    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
+
+
+def _data_rows(grid: Grid) -> NDArray[np.intp]:
+    """All rows but blank ones, repeats of the header, comments and notes under the table."""
+    first = pc.utf8_trim_whitespace(grid.cells[0].fill_null(""))
+    is_data = np.ones(len(first), bool)
+    # Rows in which a later cell is filled are data; few are left to look at after one column.
+    alone = np.arange(len(first))
+    for column in grid.cells[:0:-1]:
+        cells = column if len(alone) == len(first) else column.take(alone)
+        alone = alone[_is_blank(cells)]
+        if not len(alone):
+            break
+    blank = _is_blank(grid.cells[0])
+    is_data[alone] = ~(blank | pc.starts_with(first, "#").to_numpy())[alone]
+    if 0 < len(alone) < len(first):
+        last_full = np.setdiff1d(np.arange(len(first)), alone, assume_unique=True)[-1]
+        gaps = np.flatnonzero(blank[last_full + 1 :])
+        if len(gaps):
+            is_data[last_full + 1 + gaps[0] :] = False
+    is_data[_header_repeats(grid)] = False
+    return np.flatnonzero(is_data)
+
+
+def _is_blank(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
+    blank: NDArray[np.bool_] = pc.utf8_is_space(cells).fill_null(True).to_numpy()
+    return blank
+
+
+def _header_repeats(grid: Grid) -> list[int]:
+    """Where files were joined end to end."""
+    named = [index for index, name in enumerate(grid.header) if name]
+    column = grid.cells[named[-1]]
+    letters = pc.match_substring_regex(column, r"[^-+.,\deE]").fill_null(False)
+    words = pc.unique(column.filter(letters)).to_pylist()
+    spellings = [word for word in words if column_name(word) == grid.header[named[-1]]]
+    if not spellings:
+        return []
+    return [
+        row
+        for row in np.flatnonzero(pc.is_in(column, pa.array(spellings)).to_numpy()).tolist()
+        if column_name(grid.cells[named[0]][row].as_py() or "") == grid.header[named[0]]
+    ]

@@ -1,0 +1,194 @@
+"""Finds the header and the cells of a text table or a workbook."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.csv
+from bs4 import UnicodeDammit
+
+from fisherline.errors import Refused
+from fisherline.formats.columns import column_name, role_name
+from fisherline.formats.tables import WORKBOOK_SUFFIXES, Unrelated
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+MAX_TABLE_BYTES = 2**30
+MAX_WORKBOOK_BYTES = 2**29  # unpacked
+MAX_COLUMNS = 10_000
+MAX_TITLE_ROWS = 50
+
+_SEPARATORS = ",;\t|"
+_HEAD_CHARACTERS = 2**20
+_ROWS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Grid:
+    """The cells under a header, as text; null where empty. Blank rows are still in it."""
+
+    header: list[str]
+    cells: list[pa.ChunkedArray]
+    first_line: int
+    separator: str = ""
+    short_rows: tuple[tuple[int, int], ...] = ()  # (line, cells) of rows that end early
+
+
+def read_grid(path: Path, expected: Sequence[str]) -> Grid:
+    try:
+        if path.stat().st_size > MAX_TABLE_BYTES:
+            raise Refused(path, f"is over the limit of {MAX_TABLE_BYTES >> 20} MiB. Split it.")
+        read = _read_workbook if path.suffix.lower() in WORKBOOK_SUFFIXES else _read_text
+        grid = read(path, frozenset(map(role_name, expected)))
+    except OSError as error:
+        raise Refused(path, f"cannot be read: {error.strerror}.") from None
+    except csv.Error:
+        raise Refused(path, "has a quotation mark that is never closed. Remove it.") from None
+    if grid is None:
+        raise Unrelated(path, f'has no header row with a column such as "{expected[0]}".')
+    return grid
+
+
+def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    head = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), MAX_TITLE_ROWS + 10))
+    sample = "".join(head)
+    found = [
+        (located, separator)
+        for separator in _SEPARATORS
+        if (separator == "," or separator in sample)
+        and (located := _find_header(_head_rows(head, separator), roles))
+    ]
+    if not found:
+        return None
+    (line, header), separator = max(found, key=lambda each: len(each[0][1]))
+    _check_width(path, header)
+    body = text.encode(errors="replace")
+    del text
+    start = len("".join(head[:line]).encode(errors="replace"))
+    try:
+        cells = _split_evenly(body, start, len(header), separator)
+    except pa.ArrowInvalid:
+        lines = io.TextIOWrapper(io.BytesIO(body[start:]), encoding="utf-8", newline="")
+        return _even_out(path, header, _rows(lines, separator), line + 1, separator)
+    return Grid(header, cells, line + 1, separator)
+
+
+def _rows(lines: Iterable[str], separator: str) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _head_rows(head: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Rows with the lines they end on, as far as they can be read with this separator."""
+    reader = _rows(head, separator)
+    try:
+        for row in reader:
+            yield reader.line_num, row
+    except csv.Error:
+        return
+
+
+def _find_header(
+    rows: Iterable[tuple[int, list[str]]], roles: frozenset[str]
+) -> tuple[int, list[str]] | None:
+    """The first row that names an expected column and, unlike a title, spans the rows below."""
+    filled = [(line, row) for line, row in rows if any(row)]
+    widths = [len(row) - row.count("") for _, row in filled]
+    for index, (line, row) in enumerate(filled):
+        spans = 2 * widths[index] > max(widths[index : index + 8])
+        if spans and not roles.isdisjoint(map(role_name, row)):
+            return line, [column_name(cell) for cell in row]
+    return None
+
+
+def _check_width(path: Path, header: list[str]) -> None:
+    if len(header) > MAX_COLUMNS:
+        raise Refused(path, f"has more than {MAX_COLUMNS:,} columns. Export fewer.")
+
+
+def _split_evenly(body: bytes, start: int, width: int, separator: str) -> list[pa.ChunkedArray]:
+    """The fast way, for tables in which every row is as wide as the header."""
+    quoted = body.find(b'"', start) >= 0
+    if quoted and (body.count(b'"', start) % 2 or f'{separator} "'.encode() in body):
+        raise pa.ArrowInvalid("Arrow would misread these quotation marks")
+    names = [str(index) for index in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(pa.py_buffer(body)[start:]),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+        ),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return list(table.columns)
+
+
+def _even_out(
+    path: Path, header: list[str], rows: Iterator[list[str]], first_line: int, separator: str = ""
+) -> Grid:
+    width = len(header)
+    chunks: list[list[pa.Array]] = [[] for _ in header]
+    short_rows = []
+    numbered = enumerate(rows, first_line)
+    while block := list(islice(numbered, _ROWS_AT_ONCE)):
+        for line, row in block:
+            if any(cell.strip() for cell in row[width:]):
+                cause = f"line {line} has {len(row)} cells, but the header has {width}."
+                raise Refused(path, f'{cause} Put quotes around values that hold "{separator}".')
+            if len(row) < width:
+                short_rows.append((line, len(row)))
+            row[:] = row[:width] + [""] * (width - len(row))
+        for column, cells in zip(chunks, zip(*(row for _, row in block), strict=True), strict=True):
+            column.append(pa.array([cell or None for cell in cells], pa.string()))
+    columns = [pa.chunked_array(column, pa.string()) for column in chunks]
+    return Grid(header, columns, first_line, separator, tuple(short_rows))
+
+
+def _read_workbook(path: Path, roles: frozenset[str]) -> Grid | None:
+    tables = []
+    for rows in _sheets(path):
+        head = [[_cell_text(cell) for cell in row] for row in rows[: MAX_TITLE_ROWS + 10]]
+        if found := _find_header(enumerate(head, 1), roles):
+            tables.append((*found, rows))
+    if not tables:
+        return None
+    line, header, rows = max(tables, key=lambda each: len(each[1]))
+    if sum(set(other) == set(header) for _, other, _ in tables) > 1:
+        raise Refused(path, "has several sheets with the same columns. Put their rows on one.")
+    _check_width(path, header)
+    body = ([_cell_text(cell) for cell in row] for row in rows[line:])
+    return _even_out(path, header, body, line + 1)
+
+
+def _sheets(path: Path) -> Iterator[Sequence[Sequence[object]]]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                    limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
+                    raise Refused(path, f"unpacks to more than {limit}. Save it as CSV.")
+        with CalamineWorkbook.from_path(path) as workbook:
+            for name in workbook.sheet_names:
+                yield workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
+        cause = "is a damaged or password-protected workbook. Save it again, or as CSV."
+        raise Refused(path, cause) from None
+
+
+def _cell_text(cell: object) -> str:
+    """A workbook holds the id 12 as 12.0."""
+    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
