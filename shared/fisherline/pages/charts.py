@@ -172,7 +172,7 @@ def _finite_runs(*columns: Collection[float]) -> Iterator[list[tuple[float, ...]
 
 def _row_chart(
     title: str,
-    rows: Sequence[Strip] | Sequence[Interval],
+    rows: Sequence[Strip | Interval],
     drawn: Sequence[tuple[Markup, float | None]],
     across: Scale,
     references: Sequence[Reference],
@@ -195,7 +195,7 @@ def _row_chart(
     return _figure(title, height, marks, groups, dashes=False)
 
 
-def _margin(rows: Sequence[Strip] | Sequence[Interval]) -> int:
+def _margin(rows: Sequence[Strip | Interval]) -> int:
     return 18 + round(LETTER_WIDTH * max((len(_shortened(row.name)) for row in rows), default=0))
 
 

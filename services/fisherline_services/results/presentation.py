@@ -1,0 +1,122 @@
+"""How a verdict is arranged for a reader. The macros in `verdict.html` draw what this works out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import zip_longest
+
+from jinja2 import Environment
+
+from fisherline.domain.cases import STANDARD_VIEWS
+from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Finding, ImageResult, Outcome, Verdict
+from fisherline.pages import charts, environment
+from fisherline.pages.rendering import count, decimal
+
+MAX_FIELDS_SHOWN = 12
+SCORE_PLACES = 3
+OUTCOME_NAMES = {outcome: outcome.replace("_", " ").capitalize() for outcome in Outcome}
+
+
+@dataclass(frozen=True)
+class Mark:
+    number: int  # 1 is the study's most suspicious
+    image: ImageResult
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Place:
+    """A place on the light box, empty when the study lacks that view."""
+
+    name: str
+    image: ImageResult | None
+
+
+@cache
+def templates() -> Environment:
+    """The templates of the results service, with what `verdict.html` calls."""
+    pages = environment("fisherline_services.results")
+    pages.globals.update(
+        MAMMOGRAPHY_LIMITS=MAMMOGRAPHY_LIMITS,
+        MAX_FIELDS_SHOWN=MAX_FIELDS_SHOWN,
+        OUTCOME_NAMES=OUTCOME_NAMES,
+        charts=charts,
+    )
+    pages.filters.update(
+        gist=gist, hang=hang, images=images_of, marks=marks_of, score=score, view_name=view_name
+    )
+    return pages
+
+
+def score(value: float | None) -> str:
+    return decimal(value, SCORE_PLACES)
+
+
+def images_of(verdict: Verdict) -> list[ImageResult]:
+    """A study's mammograms or a specimen's fields."""
+    return verdict.get("images") or verdict.get("fields") or []
+
+
+def view_name(image: ImageResult) -> str:
+    return " ".join(filter(None, (image.get("side"), image.get("view")))) or "Unstated view"
+
+
+def marks_of(verdict: Verdict) -> list[Mark]:
+    marked = [
+        (image, finding)
+        for image in verdict.get("images", ())
+        for finding in image.get("findings", ())
+        if finding["marked"]
+    ]
+    marked.sort(key=lambda pair: -pair[1]["score"])
+    return [Mark(number, *pair) for number, pair in enumerate(marked, 1)]
+
+
+def hang(images: Sequence[ImageResult]) -> list[list[Place]]:
+    """Pairs of places, the right breast first: CC, then MLO, then other and repeated views."""
+    left_over = sorted(images, key=lambda image: not image["screened"])
+    standard = []
+    for name in map(" ".join, STANDARD_VIEWS):
+        image = next((each for each in left_over if view_name(each) == name), None)
+        left_over = [each for each in left_over if each is not image]
+        standard.append(Place(name, image))
+    # An unscreened extra has no picture, and is listed with its reason instead.
+    extras = [Place(view_name(each), each) for each in left_over if each["screened"]]
+    extras.sort(key=lambda place: (place.name.split()[-1], not place.name.startswith("R ")))
+    places = [*standard, *extras]
+    pairs = zip_longest(places[::2], places[1::2])
+    return [[p for p in pair if p] for pair in pairs if any(p and p.image for p in pair)]
+
+
+def gist(verdict: Verdict) -> str:
+    """What was found and what was not looked at, in a line, followed by the verdict's reasons."""
+    facts = _study_facts(verdict) if "images" in verdict else _specimen_facts(verdict)
+    images = images_of(verdict)
+    if unscreened := sum(not image["screened"] for image in images):
+        facts.append(f"{unscreened} of {count(len(images), 'image')} not screened")
+    return " · ".join([*facts, " ".join(verdict["reasons"])] if verdict["reasons"] else facts)
+
+
+def _study_facts(verdict: Verdict) -> list[str]:
+    screened = sum(image["screened"] for image in verdict["images"])
+    if not screened:
+        return []
+    if marks := marks_of(verdict):
+        views = ", ".join(dict.fromkeys(view_name(mark.image) for mark in marks))
+        facts = [f"{count(len(marks), 'mark')}: {views}"]
+    else:
+        facts = [f"No marks on {count(screened, 'screened image')}"]
+    if missing := verdict.get("missing_views"):
+        facts.append(f"missing {', '.join(missing)}")
+    return facts
+
+
+def _specimen_facts(verdict: Verdict) -> list[str]:
+    facts = []
+    if label := verdict.get("label"):
+        facts.append(f"Resembles {label}")
+    if interval := verdict.get("interval"):
+        facts.append(f"{score(interval[0])} to {score(interval[1])}")
+    if "cells" in verdict:
+        facts.append(count(verdict["cells"], "nucleus", "nuclei"))
+    return facts

@@ -1,0 +1,98 @@
+"""Verdicts made without screening anything, for tests of what shows or sends them."""
+
+import io
+import random
+
+from PIL import Image
+
+from fisherline import NOTICE
+from fisherline.domain.cases import STANDARD_VIEWS
+
+
+def jpeg(width=64, height=80):
+    """Noise, which compresses to about half a byte a pixel."""
+    noise = random.Random(0).randbytes(width * height)
+    buffer = io.BytesIO()
+    Image.frombytes("L", (width, height), noise).save(buffer, "JPEG")
+    return buffer.getvalue()
+
+
+def verdict(kind, key, outcome, score, **more):
+    return {
+        "id": 1,
+        "kind": kind,
+        "key": key,
+        "revision": 1,
+        "outcome": outcome,
+        "score": score,
+        "reasons": [],
+        "model": "3fa9c1" + "0" * 58,
+        "simulated": False,
+        "supersedes": None,
+        "decided_at": "2026-03-04T05:06:07+00:00",
+        "notice": NOTICE,
+        **more,
+    }
+
+
+def finding(score, x=800.0, y=1400.0, *, marked=True):
+    return {
+        "x": x,
+        "y": y,
+        "radius_mm": 7.0,
+        "score": score,
+        "malignancy": 0.5,
+        "marked": marked,
+        "evidence": {"contrast": 0.62, "texture": -0.11},
+    }
+
+
+def mammogram(side, view, *findings, **more):
+    return {
+        "id": f"{side}-{view}",
+        "screened": True,
+        "reason": None,
+        "findings": list(findings),
+        "side": side,
+        "view": view,
+        "width": 2400,
+        "height": 3000,
+        "mm_x": 0.1,
+        "mm_y": 0.1,
+        "picture": f"{side}-{view}",
+        **more,
+    }
+
+
+def unscreened(image_id, reason, **more):
+    return {"id": image_id, "screened": False, "reason": reason, **more}
+
+
+def study(key, score, **more):
+    """Four views, with a mark on each view of the left breast when the score is over a half."""
+    flagged = score > 0.5
+    images = [
+        mammogram(side, view, finding(score if side == "L" else 0, marked=flagged and side == "L"))
+        for side, view in STANDARD_VIEWS
+    ]
+    detail = {"threshold": 0.5, "images": images, "missing_views": []}
+    outcome = "flagged" if flagged else "not_flagged"
+    return verdict("mammography", key, outcome, score) | detail | more
+
+
+def specimen(key, score, **more):
+    flagged = score > 0.5
+    detail = {
+        "threshold": 0.5,
+        "label": "carcinoma" if flagged else "adenoma",
+        "cells": 100,
+        "interval": [max(0, score - 0.125), min(1, score + 0.125)],
+        "left_out": {"touching": 12, "out of focus": 3},
+        "histogram": {"low": -4, "high": 4, "counts": [0, 1, 5, 14, 30, 28, 15, 6, 1, 0]},
+    }
+    outcome = "flagged" if flagged else "not_flagged"
+    return verdict("cytology", key, outcome, score) | detail | more
+
+
+def failed(kind, key, reason="The worker stopped three times on this case."):
+    return verdict(kind, key, "failed", None, reasons=[reason])
