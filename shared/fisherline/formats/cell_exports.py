@@ -1,7 +1,10 @@
 """Groups the rows of a cell table into specimens: plain tables, CellProfiler's and QuPath's."""
 
+import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +21,7 @@ from fisherline.formats.tables import Unrelated, read_table
 Coded = tuple[list[str], NDArray[np.intp]]
 """A column as its different texts, and which of them each row has."""
 
-_ROWS_AT_ONCE = 4096
+_SPECIMENS_AT_ONCE = 16  # few enough to stay in the cache
 _FEATURES_OF_SINGLE_CELLS = 8  # where each row has an image of its own
 
 
@@ -29,8 +32,12 @@ def feature_columns(table: Table, specimen_column: str | None = None) -> dict[st
     return {
         name: numbers
         for name, numbers in table.numbers(sorted(names, key=_natural_order)).items()
-        if not numbers.is_text and (numbers.faults or not np.isnan(numbers.values).all())
+        if not numbers.is_text and (numbers.faults or _has_a_number(numbers.values))
     }
+
+
+def _has_a_number(values: NDArray[np.float64]) -> bool:
+    return bool(len(values)) and (math.isfinite(values[0]) or bool(np.isfinite(values).any()))
 
 
 def read_specimens(
@@ -62,21 +69,20 @@ def read_specimens(
     is_real = ~table.flags(table.find(columns.SIMULATED), default=False)
     real_rows = np.bincount(specimen_of[is_real], minlength=len(keys))
     used = groups.order[table.flags(table.find(["used"]), default=True)[groups.order]]
-    ends = np.cumsum(np.bincount(specimen_of[used], minlength=len(keys))).tolist()
+    counts = np.bincount(specimen_of[used], minlength=len(keys))
 
-    names, values = tuple(features), _stack(features, used)
     file_name, source = table.path.name, str(table.path)
-    for index, (key, start, end) in enumerate(zip(keys, [0, *ends], ends, strict=False)):
+    for index, packed in enumerate(_packed(features, used, counts)):
         cells = Input(
             file_name,
             Format.CELLS,
-            pack_cells(Cells(names, values[start:end])),
+            packed,
             simulated=not real_rows[index],
             damage=damage.get(index),
         )
         yield Submission(
             Kind.CYTOLOGY,
-            key,
+            keys[index],
             cells,
             source,
             Patient(patients[index]),
@@ -137,7 +143,9 @@ class _Facts:
                 return found
             raise Unrelated(self.table.path, f'has no column "{specimen_column}".')
         headers = (*self.table.names, *(self.images.names if self.images else ()))
-        file_names = tuple(name for name in headers if re.match("(image_)?filename_", name))
+        file_names = tuple(
+            name for name in headers if name.startswith(("filename_", "image_filename_"))
+        )
         for synonyms in (columns.SPECIMEN, columns.PATIENT, columns.IMAGE, file_names):
             if found := self._find(synonyms):
                 return found
@@ -217,17 +225,22 @@ def _unreadable_cells(
     return damage
 
 
-def _stack(features: dict[str, Numbers], rows: NDArray[np.intp]) -> NDArray[np.float64]:
-    """(rows, features), with one bit pattern for "none" and one for zero."""
-    values = np.empty((len(rows), len(features)))
-    for start in range(0, len(rows), _ROWS_AT_ONCE):  # in blocks that stay in the cache
-        part = slice(start, start + _ROWS_AT_ONCE)
-        block = np.array([numbers.values[rows[part]] for numbers in features.values()]) + 0.0
-        block[~np.isfinite(block)] = np.nan
-        values[part] = block.T
-    return values
+def _packed(
+    features: dict[str, Numbers], rows: NDArray[np.intp], counts: NDArray[np.intp]
+) -> Iterator[bytes]:
+    """Each specimen's `counts` rows in turn, with one bit pattern for "none" and one for zero."""
+    names, bounds = tuple(features), np.concatenate([[0], np.cumsum(counts)])
+    for first in range(0, len(counts), _SPECIMENS_AT_ONCE):
+        edges = bounds[first : first + _SPECIMENS_AT_ONCE + 1]
+        block = rows[edges[0] : edges[-1]]
+        values = np.array([numbers.values[block] for numbers in features.values()])
+        values += 0.0
+        values[~np.isfinite(values)] = np.nan
+        for start, end in pairwise((edges - edges[0]).tolist()):
+            yield pack_cells(Cells(names, values[:, start:end].T))
 
 
+@lru_cache(maxsize=8192)
 def _natural_order(name: str) -> str:
     """x2 comes before x10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(8), name) + " " + name

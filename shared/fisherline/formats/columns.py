@@ -59,9 +59,14 @@ def role_name(header: str) -> str:
 
 
 _ROLE_NAMES = frozenset(role_name(name) for role in _ROLES for name in role)
+_IDENTIFIERS = frozenset(map(role_name, (*SPECIMEN, *PATIENT)))
+
+
+def is_identifier(name: str) -> bool:
+    return role_name(name) in _IDENTIFIERS
 
 
 @lru_cache(maxsize=8192)
 def is_bookkeeping(name: str) -> bool:
     """Whether a column says which nucleus a row is, or where, rather than what it looks like."""
-    return role_name(name) in _ROLE_NAMES or _BOOKKEEPING.fullmatch(name) is not None
+    return not name or role_name(name) in _ROLE_NAMES or _BOOKKEEPING.fullmatch(name) is not None

@@ -1,7 +1,9 @@
-"""Walks a folder tree in sorted order, one folder at a time."""
+"""Finds files: all of them under a folder, or the one that a typed path means."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from fisherline.errors import Refused
@@ -40,6 +42,34 @@ def walk(folder: Path, visited: set[str], depth: int = 0) -> Iterator[Path | Ref
             yield from walk(folder / name, visited, depth + 1)
         else:
             yield folder / name
+
+
+class FileFinder:
+    """Resolves paths typed on Windows or macOS, where case and the form of accents do not count."""
+
+    def __init__(self) -> None:
+        self._listings: dict[Path, dict[str, list[str]]] = {}
+
+    def find(self, folder: Path, written: str) -> Path:
+        """The path as written, unless it is not there and exactly one other spelling is."""
+        if os.path.lexists(folder / written):
+            return folder / written
+        for part in Path(written).parts:
+            spellings = self._listing(folder).get(_folded(part), [])
+            folder /= spellings[0] if len(spellings) == 1 else part
+        return folder
+
+    def _listing(self, folder: Path) -> dict[str, list[str]]:
+        if folder not in self._listings:
+            names = self._listings[folder] = {}
+            with suppress(OSError):
+                for entry in folder.iterdir():
+                    names.setdefault(_folded(entry.name), []).append(entry.name)
+        return self._listings[folder]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -4,20 +4,30 @@ from pathlib import Path
 
 from fisherline.domain.cases import Format, Input, Kind, Skipped, Submission
 from fisherline.errors import Refused
-from fisherline.formats import dicom
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff"})
+
+_PNG_OR_JPEG = (b"\x89PNG", b"\xff\xd8\xff")
 
 
 def image_format(path: Path) -> Format | None:
     """DICOM is known by its content, since it often has no extension."""
+    with path.open("rb") as file:
+        if file.read(4).startswith(_PNG_OR_JPEG) and path.suffix.lower() in IMAGE_SUFFIXES:
+            return Format.IMAGE  # without loading the DICOM library
+    from fisherline.formats import dicom, slides
+
     if dicom.is_dicom(path):
         return Format.DICOM
-    from fisherline.formats import slides
-
     if slides.is_slide(path):
         return Format.SLIDE
     return Format.IMAGE if path.suffix.lower() in IMAGE_SUFFIXES else None
+
+
+def read_dicom(path: Path) -> Submission | Skipped:
+    from fisherline.formats.dicom import read_submission
+
+    return read_submission(path.absolute(), str(path))
 
 
 def plain_input(path: Path, input_id: str, file_format: Format) -> Input:
@@ -27,10 +37,11 @@ def plain_input(path: Path, input_id: str, file_format: Format) -> Input:
     from fisherline.formats import images
 
     try:
-        simulated = images.describe(path).simulated
+        header = images.describe(path)
     except Refused as refusal:
         return Input(input_id, file_format, path, damage=refusal.cause)
-    return Input(input_id, file_format, path, simulated=simulated)
+    size = header.mm_per_px
+    return Input(input_id, file_format, path, mm_x=size, mm_y=size, simulated=header.simulated)
 
 
 def listed_file(path: Path, kind: Kind, input_id: str) -> Submission:
@@ -42,7 +53,7 @@ def listed_file(path: Path, kind: Kind, input_id: str) -> Submission:
         file_format = image_format(path) or Format.IMAGE
         if file_format is not Format.DICOM:
             return Submission(kind, input_id, plain_input(path, input_id, file_format), source)
-        found = dicom.read_submission(path, source)
+        found = read_dicom(path)
         if isinstance(found, Skipped):
             raise Refused(path, found.cause)
     except Refused as refusal:

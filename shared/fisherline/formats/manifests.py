@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from fisherline.domain.cases import Format, Kind, Region, Submission
 from fisherline.errors import Refused
 from fisherline.formats import columns
+from fisherline.formats.folders import FileFinder
 from fisherline.formats.image_files import listed_file
 from fisherline.formats.tables import Unrelated, read_table
 
@@ -73,6 +74,7 @@ class Listing:
         specimen_column: str | None = None,
     ) -> None:
         self._table = table
+        self._finder = FileFinder()
         self._confine_to = confine_to and confine_to.resolve()
         path_column = table.find(PATH_COLUMNS)
         if not path_column or not len(table):
@@ -152,7 +154,8 @@ class Listing:
             simulated=found.input.simulated or bool(self._simulated[row]),
         )
         try:
-            mm_x, mm_y = self._spacing(row, "mm_x"), self._spacing(row, "mm_y")
+            mm_x = self._spacing(row, "mm_x") or stated.mm_x
+            mm_y = self._spacing(row, "mm_y") or stated.mm_y
             side = self._side(row) or stated.side
             stated = replace(stated, side=side, mm_x=mm_x, mm_y=mm_y)
         except Refused as refusal:
@@ -225,7 +228,7 @@ class Listing:
         return {name: cells[row] for name, cells in self._cells.items()}
 
     def _file(self, written: str) -> Path:
-        return self._table.path.parent.absolute() / _tidy(written)
+        return self._finder.find(self._table.path.parent.absolute(), _tidy(written))
 
     def _refusal(self, row: int, name: str, problem: str) -> Refused:
         return Refused(self._table.path, self._table.fault(row, name, problem))

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 
 from fisherline.domain.cases import Format, Kind, Skipped, Submission
 from fisherline.errors import Refused
-from fisherline.formats import columns, dicom
+from fisherline.formats import columns
 from fisherline.formats.folders import walk
-from fisherline.formats.image_files import IMAGE_SUFFIXES, image_format, plain_input
+from fisherline.formats.image_files import IMAGE_SUFFIXES, image_format, plain_input, read_dicom
 from fisherline.formats.manifests import PATH_COLUMNS, Listing, mask_submission
 from fisherline.formats.tables import TABLE_SUFFIXES, Unrelated, read_table
 
@@ -42,7 +42,10 @@ def discover(paths: Iterable[Path], options: Options) -> Iterator[Found]:
 
     Tables come first, so that no image which a manifest lists is also taken on its own.
     """
-    paths = list(paths)
+    return map(_storable, _discover(list(paths), options))
+
+
+def _discover(paths: list[Path], options: Options) -> Iterator[Found]:
     search = _Search(options)
     for path, root in _files(paths, options):
         if isinstance(path, Path) and path.suffix.lower() in TABLE_SUFFIXES:
@@ -52,6 +55,22 @@ def discover(paths: Iterable[Path], options: Options) -> Iterator[Found]:
             yield path
         elif path.suffix.lower() not in TABLE_SUFFIXES:
             yield from search.take(path, root, search.image)
+
+
+def _storable(found: Found) -> Found:
+    """File names need not be valid text, but what goes into the ledger and the report must."""
+    if not isinstance(found, Submission):
+        return type(found)(_as_text(found.source), _as_text(found.cause))
+    given = found.input
+    if (found.source + found.key + given.id).isascii():
+        return found
+    mask_of = given.mask_of and _as_text(given.mask_of)
+    given = replace(given, id=_as_text(given.id), mask_of=mask_of)
+    return replace(found, key=_as_text(found.key), source=_as_text(found.source), input=given)
+
+
+def _as_text(name: str) -> str:
+    return name.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _files(paths: list[Path], options: Options) -> Iterator[tuple[Path | Refused, Path | None]]:
@@ -120,7 +139,7 @@ class _Search:
             refusal = Refused if path.suffix.lower() == ".dcm" else Unrelated
             raise refusal(path, "is no DICOM file, image, slide, cell table or manifest.")
         if file_format is Format.DICOM:
-            found = dicom.read_submission(path.absolute(), str(path))
+            found = read_dicom(path)
             yield found if isinstance(found, Skipped) else self._with_spacing(found)
         elif path.name.lower().endswith(_MASK_ENDINGS):
             if not _has_field_beside(path):

@@ -1,19 +1,19 @@
 """A table that has been read: its columns by name, as text or as numbers."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fisherline.errors import Refused
-from fisherline.formats.columns import column_name, role_name
+from fisherline.formats.columns import column_name, is_identifier, role_name
 from fisherline.formats.table_layout import Grid
 from fisherline.formats.table_numbers import Numbers, read_numbers
-from fisherline.formats.tables import FORMULA_STARTS
+from fisherline.formats.table_rows import cell_text, data_rows
+
+MAX_ID_CHARACTERS = 256
 
 _YES = frozenset({"true", "yes", "y", "t", "x", "1", "1.0", "wahr", "vrai", "ja", "oui"})
 _NO = frozenset({"false", "no", "n", "f", "0", "0.0", "falsch", "faux", "nein", "non"})
@@ -25,7 +25,7 @@ class Table:
     def __init__(self, path: Path, grid: Grid) -> None:
         self.path = path
         self._grid = grid
-        rows = _data_rows(grid)
+        rows = data_rows(grid)
         self.lines: NDArray[np.intp] = rows + grid.first_line
         self._columns: dict[str, pa.ChunkedArray] = {}
         self._conflicting: set[str] = set()
@@ -53,7 +53,13 @@ class Table:
             return [""], np.zeros(len(self), np.intp)
         encoded = self._column(name).combine_chunks().dictionary_encode(null_encoding="encode")
         seen: dict[str, int] = {}
-        codes = [seen.setdefault(_text(cell), len(seen)) for cell in encoded.dictionary.to_pylist()]
+        codes = [
+            seen.setdefault(cell_text(cell), len(seen)) for cell in encoded.dictionary.to_pylist()
+        ]
+        if is_identifier(name) and max(map(len, seen), default=0) > MAX_ID_CHARACTERS:
+            raise Refused(
+                self.path, f'has an id of over {MAX_ID_CHARACTERS} characters in "{name}".'
+            )
         return list(seen), np.array(codes, np.intp)[encoded.indices.to_numpy()]
 
     def text(self, name: str | None) -> list[str]:
@@ -62,10 +68,12 @@ class Table:
         return [texts[code] for code in codes.tolist()]
 
     def labels(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
-        """Like `distinct`, but texts that differ only in case are spelled as the first was."""
+        """Like `distinct`, but texts that differ only in case or spacing are spelled as the first was."""
         texts, codes = self.distinct(name)
         first: dict[str, int] = {}
-        same = [first.setdefault(text.casefold(), code) for code, text in enumerate(texts)]
+        same = [
+            first.setdefault(column_name(text).rstrip("."), code) for code, text in enumerate(texts)
+        ]
         return texts, np.array(same, np.intp)[codes]
 
     def flags(self, name: str | None, *, default: bool) -> NDArray[np.bool_]:
@@ -92,7 +100,7 @@ class Table:
 
     def fault(self, row: int, name: str, problem: str) -> str:
         """A sentence that points at one cell."""
-        cell = _text(self._columns[name][int(self.lines[row]) - self._grid.first_line].as_py())
+        cell = cell_text(self._columns[name][int(self.lines[row]) - self._grid.first_line].as_py())
         shown = f'"{cell[:40]}"' if cell else "the empty cell"
         return f'line {self.lines[row]}: {shown} in column "{name}" {problem}.'
 
@@ -101,54 +109,3 @@ class Table:
             raise Refused(self.path, f'has two columns called "{name}". Rename or remove one.')
         column = self._columns[name]
         return column if self._rows is None else column.take(self._rows)
-
-
-def _text(cell: str | None) -> str:
-    """Undoes the two ways of telling a spreadsheet that a cell is text: '=x and ="007"."""
-    text = unicodedata.normalize("NFC", cell or "").strip()
-    if text.startswith("'") and text[1:].startswith(FORMULA_STARTS):
-        return text[1:]
-    return text[2:-1] if text.startswith('="') and text.endswith('"') else text
-
-
-def _data_rows(grid: Grid) -> NDArray[np.intp]:
-    """All rows but blank ones, repeats of the header, comments and notes under the table."""
-    first = pc.utf8_trim_whitespace(grid.cells[0].fill_null(""))
-    is_data = np.ones(len(first), bool)
-    # Rows in which a later cell is filled are data; few are left to look at after one column.
-    alone = np.arange(len(first))
-    for column in grid.cells[:0:-1]:
-        cells = column if len(alone) == len(first) else column.take(alone)
-        alone = alone[_is_blank(cells)]
-        if not len(alone):
-            break
-    blank = _is_blank(grid.cells[0])
-    is_data[alone] = ~(blank | pc.starts_with(first, "#").to_numpy())[alone]
-    if 0 < len(alone) < len(first):
-        last_full = np.setdiff1d(np.arange(len(first)), alone, assume_unique=True)[-1]
-        gaps = np.flatnonzero(blank[last_full + 1 :])
-        if len(gaps):
-            is_data[last_full + 1 + gaps[0] :] = False
-    is_data[_header_repeats(grid)] = False
-    return np.flatnonzero(is_data)
-
-
-def _is_blank(cells: pa.ChunkedArray) -> NDArray[np.bool_]:
-    blank: NDArray[np.bool_] = pc.utf8_is_space(cells).fill_null(True).to_numpy()
-    return blank
-
-
-def _header_repeats(grid: Grid) -> list[int]:
-    """Where files were joined end to end."""
-    named = [index for index, name in enumerate(grid.header) if name]
-    column = grid.cells[named[-1]]
-    letters = pc.match_substring_regex(column, r"[^-+.,\deE]").fill_null(False)
-    words = pc.unique(column.filter(letters)).to_pylist()
-    spellings = [word for word in words if column_name(word) == grid.header[named[-1]]]
-    if not spellings:
-        return []
-    return [
-        row
-        for row in np.flatnonzero(pc.is_in(column, pa.array(spellings)).to_numpy()).tolist()
-        if column_name(grid.cells[named[0]][row].as_py() or "") == grid.header[named[0]]
-    ]

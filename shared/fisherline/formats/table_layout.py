@@ -2,8 +2,11 @@
 
 import csv
 import io
+import re
 import zipfile
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,7 +17,7 @@ import pyarrow.csv
 from bs4 import UnicodeDammit
 
 from fisherline.errors import Refused
-from fisherline.formats.columns import column_name, role_name
+from fisherline.formats.columns import column_name, is_bookkeeping, role_name
 from fisherline.formats.tables import WORKBOOK_SUFFIXES, Unrelated
 
 if TYPE_CHECKING:
@@ -27,12 +30,18 @@ MAX_TITLE_ROWS = 50
 
 _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 2**20
+_LARGE_BYTES = 2**23
+_ROWS_COMPARED = 6
+_HEAD_ROWS = MAX_TITLE_ROWS + 1
 _ROWS_AT_ONCE = 4096
+_OPEN_QUOTE = "a quotation mark that is never closed. Remove it."
+_MANY_MEASUREMENTS = 8
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
 
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """The cells under a header, as text; null where empty. Blank rows are still in it."""
+    """The cells under a header, as text or, where that is plain, as numbers. Blank rows too."""
 
     header: list[str]
     cells: list[pa.ChunkedArray]
@@ -50,7 +59,7 @@ def read_grid(path: Path, expected: Sequence[str]) -> Grid:
     except OSError as error:
         raise Refused(path, f"cannot be read: {error.strerror}.") from None
     except csv.Error:
-        raise Refused(path, "has a quotation mark that is never closed. Remove it.") from None
+        raise Refused(path, f"has {_OPEN_QUOTE}") from None
     if grid is None:
         raise Unrelated(path, f'has no header row with a column such as "{expected[0]}".')
     return grid
@@ -58,7 +67,7 @@ def read_grid(path: Path, expected: Sequence[str]) -> Grid:
 
 def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    head = list(islice(io.StringIO(text[:_HEAD_CHARACTERS], newline=""), MAX_TITLE_ROWS + 10))
+    head = [line[0] for line in islice(_LINE.finditer(text, 0, _HEAD_CHARACTERS), _HEAD_ROWS)]
     sample = "".join(head)
     found = [
         (located, separator)
@@ -73,12 +82,10 @@ def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
     body = text.encode(errors="replace")
     del text
     start = len("".join(head[:line]).encode(errors="replace"))
-    try:
-        cells = _split_evenly(body, start, len(header), separator)
-    except pa.ArrowInvalid:
-        lines = io.TextIOWrapper(io.BytesIO(body[start:]), encoding="utf-8", newline="")
-        return _even_out(path, header, _rows(lines, separator), line + 1, separator)
-    return Grid(header, cells, line + 1, separator)
+    if cells := _split_evenly(body, start, separator, _column_types(header, roles)):
+        return Grid(header, cells, line + 1, separator)
+    lines = io.TextIOWrapper(io.BytesIO(body[start:]), encoding="utf-8", newline="")
+    return _even_out(path, header, _rows(lines, separator), line + 1, separator)
 
 
 def _rows(lines: Iterable[str], separator: str) -> "Reader":
@@ -99,12 +106,15 @@ def _find_header(
     rows: Iterable[tuple[int, list[str]]], roles: frozenset[str]
 ) -> tuple[int, list[str]] | None:
     """The first row that names an expected column and, unlike a title, spans the rows below."""
-    filled = [(line, row) for line, row in rows if any(row)]
-    widths = [len(row) - row.count("") for _, row in filled]
-    for index, (line, row) in enumerate(filled):
-        spans = 2 * widths[index] > max(widths[index : index + 8])
-        if spans and not roles.isdisjoint(map(role_name, row)):
+    filled = (each for each in rows if any(each[1]))
+    window = deque(islice(filled, _ROWS_COMPARED))
+    while window:
+        line, row = window[0]
+        widths = [len(cells) - cells.count("") for _, cells in window]
+        if 2 * widths[0] > max(widths) and not roles.isdisjoint(map(role_name, row)):
             return line, [column_name(cell) for cell in row]
+        window.popleft()
+        window.extend(islice(filled, 1))
     return None
 
 
@@ -113,26 +123,42 @@ def _check_width(path: Path, header: list[str]) -> None:
         raise Refused(path, f"has more than {MAX_COLUMNS:,} columns. Export fewer.")
 
 
-def _split_evenly(body: bytes, start: int, width: int, separator: str) -> list[pa.ChunkedArray]:
+def _column_types(header: list[str], roles: frozenset[str]) -> Iterator[list[pa.DataType]]:
+    """What to try, fastest first. Only measurements may skip the stage of being text."""
+    text, number = pa.string(), pa.float64()
+    measured = [not (is_bookkeeping(name) or role_name(name) in roles) for name in header]
+    if sum(measured) >= _MANY_MEASUREMENTS:
+        yield [number if each else text for each in measured]
+    yield [text] * len(header)
+
+
+def _split_evenly(
+    body: bytes, start: int, separator: str, attempts: Iterable[list[pa.DataType]]
+) -> list[pa.ChunkedArray] | None:
     """The fast way, for tables in which every row is as wide as the header."""
     quoted = body.find(b'"', start) >= 0
     if quoted and (body.count(b'"', start) % 2 or f'{separator} "'.encode() in body):
-        raise pa.ArrowInvalid("Arrow would misread these quotation marks")
-    names = [str(index) for index in range(width)]
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(body)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-        ),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()),
-            null_values=[""],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
-    return list(table.columns)
+        return None  # Arrow would misread these quotation marks
+    for types in attempts:
+        names = [str(index) for index in range(len(types))]
+        all_text = pa.float64() not in types
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(body)[start:]),
+                pyarrow.csv.ReadOptions(column_names=names, use_threads=len(body) > _LARGE_BYTES),
+                pyarrow.csv.ParseOptions(
+                    delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict(zip(names, types, strict=True)),
+                    null_values=[""] if all_text else ["", "NA"],
+                    strings_can_be_null=all_text,
+                    decimal_point="," if separator == ";" else ".",
+                    check_utf8=False,
+                ),
+            )
+            return list(table.columns)
+    return None
 
 
 def _even_out(
@@ -147,6 +173,8 @@ def _even_out(
             if any(cell.strip() for cell in row[width:]):
                 cause = f"line {line} has {len(row)} cells, but the header has {width}."
                 raise Refused(path, f'{cause} Put quotes around values that hold "{separator}".')
+            if row and separator and _swallowed_rows(row[-1], separator, width):
+                raise Refused(path, f"line {line} has {_OPEN_QUOTE}")
             if len(row) < width:
                 short_rows.append((line, len(row)))
             row[:] = row[:width] + [""] * (width - len(row))
@@ -156,10 +184,14 @@ def _even_out(
     return Grid(header, columns, first_line, separator, tuple(short_rows))
 
 
+def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
+    return any(line.count(separator) >= width - 1 for line in cell.splitlines()[1:])
+
+
 def _read_workbook(path: Path, roles: frozenset[str]) -> Grid | None:
     tables = []
     for rows in _sheets(path):
-        head = [[_cell_text(cell) for cell in row] for row in rows[: MAX_TITLE_ROWS + 10]]
+        head = [[_cell_text(cell) for cell in row] for row in rows[:_HEAD_ROWS]]
         if found := _find_header(enumerate(head, 1), roles):
             tables.append((*found, rows))
     if not tables:

@@ -31,7 +31,7 @@ class Numbers:
 
 
 def read_numbers(columns: Sequence[pa.ChunkedArray], *, comma_expected: bool) -> list[Numbers]:
-    """Read columns of text together, since one may show what "1,234" means in another."""
+    """Read columns together, since one may show what "1,234" means in another."""
     plain = [_plain(column) for column in columns]
     written = {i: _Written(columns[i]) for i, numbers in enumerate(plain) if numbers is None}
     numeric = [column for column in written.values() if not column.is_text]
@@ -46,6 +46,8 @@ def read_numbers(columns: Sequence[pa.ChunkedArray], *, comma_expected: bool) ->
 
 
 def _plain(column: pa.ChunkedArray) -> Numbers | None:
+    if column.type == pa.float64():
+        return Numbers(column.to_numpy())
     try:
         # A cast is slow to fail, so a few cells go first.
         if len(column) > 1000:
@@ -69,7 +71,9 @@ class _Written:
     """A column that is more than plain numbers, and the ways each cell can be read."""
 
     def __init__(self, column: pa.ChunkedArray) -> None:
-        self.text = pc.replace_substring(pc.utf8_trim_whitespace(column.fill_null("")), "−", "-")
+        self.text = pc.replace_substring(
+            pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")), "−", "-"
+        )
         self.fits = {mark: _matches(self.text, _NUMBER_WITH[mark]) for mark in _OTHER_MARK}
         number = self.fits["."] | self.fits[","]
         self.has = {mark: number & _matches(self.text, f"[{mark}]") for mark in _OTHER_MARK}
