@@ -1,4 +1,4 @@
-"""Headless Chromium for tests. Import both fixtures: `from tests.support.browser import ...`."""
+"""Headless Chromium for tests. A test module imports `browser` and `page` into its `__all__`."""
 
 import shutil
 from contextlib import contextmanager

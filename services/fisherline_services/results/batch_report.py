@@ -16,10 +16,10 @@ from markupsafe import Markup
 
 from fisherline.domain.cases import Kind
 from fisherline.domain.verdicts import Outcome, Verdict
-from fisherline_services.results.exports import write_jsonl, write_table
+from fisherline_services.results.exports import write_table
 from fisherline_services.results.presentation import templates
 
-MAX_CASES_IN_FULL = 1_000  # of each kind; the rest keep their line, reasons and file names
+MAX_CASES_IN_FULL = 500  # of each kind; the rest keep their line, reasons and file names
 MAX_PICTURE_BYTES = 24_000_000  # of each kind, as embedded
 
 
@@ -54,9 +54,13 @@ def write_outputs(
         worklists = {kind: Worklist(spool) for kind in Kind}
         for case in cases:
             worklists[case.verdict["kind"]].add(case)
-        for name, write in (("verdicts.jsonl", write_jsonl), ("verdicts.csv", write_table)):
-            with _replacing(out / name) as partial:
-                write(partial, (case.verdict for each in worklists.values() for case in each))
+        with _replacing(out / "verdicts.jsonl") as partial, partial.open("wb") as file:
+            file.writelines(line for each in worklists.values() for line, _ in each.json_lines())
+        with (
+            _replacing(out / "verdicts.csv") as partial,
+            (out / "verdicts.jsonl").open("rb") as file,
+        ):
+            write_table(partial, map(orjson.loads, file))
         with _replacing(out / "report.html") as partial:
             _write_report(partial, worklists, problems, picture)
 
@@ -75,7 +79,7 @@ class Worklist:
     def add(self, case: ReportedCase) -> None:
         verdict = case.verdict
         self._order.append((-_suspicion(verdict), verdict["key"], self.spool.tell()))
-        self.spool.write(orjson.dumps((verdict, dict(case.sources))) + b"\n")
+        self.spool.write(b"%b\n%b\n" % (orjson.dumps(verdict), orjson.dumps(dict(case.sources))))
         self.outcomes[verdict["outcome"]] += 1
         self.models[verdict["model"]] += 1
         self.simulated += verdict["simulated"]
@@ -84,11 +88,16 @@ class Worklist:
     def __len__(self) -> int:
         return len(self._order)
 
-    def __iter__(self) -> Iterator[ReportedCase]:
+    def ranked(self) -> Iterator[tuple[int, ReportedCase]]:
+        for rank, (verdict, sources) in enumerate(self.json_lines(), 1):
+            yield rank, ReportedCase(orjson.loads(verdict), orjson.loads(sources))
+
+    def json_lines(self) -> Iterator[tuple[bytes, bytes]]:
+        """Each case's verdict and sources, most suspicious first."""
         self._order.sort()
         for _, _, offset in self._order:
             self.spool.seek(offset)
-            yield ReportedCase(*orjson.loads(self.spool.readline()))
+            yield self.spool.readline(), self.spool.readline()
 
 
 def _suspicion(verdict: Verdict) -> float:

@@ -1,9 +1,8 @@
-"""Verdicts as files for other programs: JSON Lines has everything, CSV has one row a case."""
+"""Verdicts as a table for spreadsheets, one row a case."""
 
 from collections.abc import Iterable
 from pathlib import Path
-
-import orjson
+from typing import TextIO
 
 from fisherline.domain.verdicts import Verdict
 from fisherline.formats.tables import write_csv
@@ -32,16 +31,11 @@ COLUMNS = (
 )
 
 
-def write_jsonl(path: Path, verdicts: Iterable[Verdict]) -> None:
-    with path.open("wb") as file:
-        file.writelines(orjson.dumps(each, option=orjson.OPT_APPEND_NEWLINE) for each in verdicts)
+def write_table(target: Path | TextIO, verdicts: Iterable[Verdict]) -> None:
+    write_csv(target, COLUMNS, map(_row, verdicts))
 
 
-def write_table(path: Path, verdicts: Iterable[Verdict]) -> None:
-    write_csv(path, COLUMNS, map(table_row, verdicts))
-
-
-def table_row(verdict: Verdict) -> tuple[str | float | None, ...]:
+def _row(verdict: Verdict) -> tuple[str | float | None, ...]:
     """The cells under `COLUMNS`. What was not measured is empty, never zero."""
     screened = [image["screened"] for image in images_of(verdict)]
     low, high = verdict.get("interval") or (None, None)

@@ -1,6 +1,6 @@
 """How a verdict is arranged for a reader. The macros in `verdict.html` draw what this works out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
@@ -43,7 +43,13 @@ def templates() -> Environment:
         charts=charts,
     )
     pages.filters.update(
-        gist=gist, hang=hang, images=images_of, marks=marks_of, score=score, view_name=view_name
+        file_names=file_names,
+        gist=gist,
+        hang=hang,
+        images=images_of,
+        marks=marks_of,
+        score=score,
+        view_name=view_name,
     )
     return pages
 
@@ -55,6 +61,10 @@ def score(value: float | None) -> str:
 def images_of(verdict: Verdict) -> list[ImageResult]:
     """A study's mammograms or a specimen's fields."""
     return verdict.get("images") or verdict.get("fields") or []
+
+
+def file_names(sources: Mapping[str, str]) -> str:
+    return ", ".join(dict.fromkeys(sources.values()))
 
 
 def view_name(image: ImageResult) -> str:
@@ -81,11 +91,15 @@ def hang(images: Sequence[ImageResult]) -> list[list[Place]]:
         left_over = [each for each in left_over if each is not image]
         standard.append(Place(name, image))
     # An unscreened extra has no picture, and is listed with its reason instead.
-    extras = [Place(view_name(each), each) for each in left_over if each["screened"]]
-    extras.sort(key=lambda place: (place.name.split()[-1], not place.name.startswith("R ")))
-    places = [*standard, *extras]
-    pairs = zip_longest(places[::2], places[1::2])
-    return [[p for p in pair if p] for pair in pairs if any(p and p.image for p in pair)]
+    extras = [each for each in left_over if each["screened"]]
+    pairs = [pair for pair in (standard[:2], standard[2:]) if pair[0].image or pair[1].image]
+    for view in dict.fromkeys(each.get("view") for each in extras):
+        alike = [each for each in extras if each.get("view") == view]
+        right = [each for each in alike if each.get("side") == "R"]
+        others = [each for each in alike if each.get("side") != "R"]
+        for pair in zip_longest(right, others):
+            pairs.append([Place(view_name(each), each) for each in pair if each])
+    return pairs
 
 
 def gist(verdict: Verdict) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fisherline.pages.axes import Axis, Scale, fit
 
@@ -270,4 +270,4 @@ def _path(role: str, steps: str) -> Markup:
 
 
 def _text(x: float, y: float, text: str, anchor: str = "middle") -> Markup:
-    return Markup(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{{}}</text>').format(text)
+    return Markup(f'<text x="{x:g}" y="{y:g}" text-anchor="{anchor}">{escape(text)}</text>')

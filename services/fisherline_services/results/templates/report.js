@@ -3,6 +3,12 @@
 const PAGE_ROWS = 50;
 const number = (value) => value.toLocaleString("en");
 
+// A case's charts and tables are left out, or any number would match nearly every case.
+function searchText(row) {
+  const parts = row.matches("details") ? row.querySelectorAll("summary, .files, .warning") : [row];
+  return Array.from(parts, (part) => part.textContent).join("\n").toLowerCase();
+}
+
 // Set before the rows arrive, so that the browser never lays out all of them.
 document.documentElement.classList.add("paged");
 
@@ -23,7 +29,7 @@ class PagedList {
   }
 
   filter(phrase, outcomes) {
-    if (phrase) this.texts ??= this.rows.map((row) => row.textContent.toLowerCase());
+    if (phrase) this.texts ??= this.rows.map(searchText);
     this.matches = this.rows.filter(
       (row, index) =>
         (!outcomes || outcomes.split(" ").includes(row.dataset.outcome)) &&
