@@ -4,8 +4,19 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.support.servers", "tests.support.sites", "tests.support.stack"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_site_of_the_developer(monkeypatch, tmp_path_factory):
+    """Tests never see the settings or the data folder of whoever runs them."""
+    for name in os.environ:
+        if name.startswith("FISHERLINE_") and not name.endswith(("REFERENCE_DATA", "MUST_RUN")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("home")))
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
 """Errors named for what happens next."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FisherlineError(Exception):
     """Something a user can mend. The message gives the cause and the remedy.
@@ -25,4 +28,16 @@ class Unsuitable(Refused):
 
 
 class RetryLater(FisherlineError):
-    """Nothing is wrong with the input: a disk is full or a peer is away."""
+    """Nothing is wrong with the input: a disk is full or a peer is away.
+
+    Its message is logged, so it must name no patient, case or input file.
+    """
+
+
+@contextmanager
+def disk_errors(place: object) -> Iterator[None]:
+    """Trouble with our own storage is never the input's fault."""
+    try:
+        yield
+    except OSError as error:
+        raise RetryLater(f"{place} cannot be used: {error.strerror or error}.") from error

@@ -1,0 +1,21 @@
+"""`fisherline demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fisherline_services.cli.groups import app
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option(help="Where to write inputs and results.")] = Path(
+        "fisherline-demo"
+    ),
+) -> None:
+    """Simulate mammograms and specimens, and screen them. Needs no server and no data."""
+    from fisherline_services.cli.demonstration import run_demo
+
+    if not run_demo(out):
+        raise typer.Exit(1)

@@ -1,0 +1,70 @@
+"""`fisherline screen`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fisherline.domain.cases import Kind
+from fisherline_services.cli.groups import app
+from fisherline_services.cli.options import Config
+
+
+def _pixel_size(mm: float | None) -> float | None:
+    if mm is not None and not 0 < mm <= 10:
+        raise typer.BadParameter("must be above 0 and at most 10 millimetres.")
+    return mm
+
+
+@app.command()
+def screen(
+    paths: Annotated[
+        list[Path], typer.Argument(help="DICOM files, folders, cell tables or manifests.")
+    ],
+    out: Annotated[Path, typer.Option(help="Where to write the verdicts and report.")] = Path(
+        "fisherline-results"
+    ),
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(help="A model to use in place of the live one; one of each kind."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(min=1, help="Processes.", show_default="one a core")
+    ] = None,
+    kind: Annotated[
+        Kind | None, typer.Option(help="What bare PNG, JPEG or TIFF files show.")
+    ] = None,
+    mm_per_px: Annotated[
+        float | None,
+        typer.Option(callback=_pixel_size, help="The pixel size of images that state none."),
+    ] = None,
+    regions: Annotated[
+        bool, typer.Option("--regions", help="Score the regions that a manifest marks.")
+    ] = False,
+    specimen_column: Annotated[
+        str | None, typer.Option(help="The column of a table that names the specimen.")
+    ] = None,
+    masks: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, help="A folder of your own nucleus labels."),
+    ] = None,
+    config: Config = None,
+) -> None:
+    """Screen files, and write verdicts.jsonl, verdicts.csv and report.html.
+
+    Run again, it resumes. Exits 1 if a case failed, a file was refused or nothing was screened.
+    """
+    from fisherline.formats.sources import Options
+    from fisherline.settings import load_settings
+    from fisherline_services.cli.screening import screen_paths
+
+    options = Options(
+        kind=kind,
+        mm_per_px=mm_per_px,
+        regions=regions,
+        specimen_column=specimen_column,
+        masks=masks,
+    )
+    settings = load_settings(config).with_processes(workers)
+    if not screen_paths(paths, out, model or [], options, settings):
+        raise typer.Exit(1)

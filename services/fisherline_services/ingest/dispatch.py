@@ -1,0 +1,58 @@
+"""Keeps work moving: freezes quiet cases, reclaims lost runs, and feeds the broker."""
+
+from typing import TYPE_CHECKING
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.lifecycle import Priority
+from fisherline.ledger import cases, runs, workers
+from fisherline.logs import log
+from fisherline.site import Site
+
+if TYPE_CHECKING:
+    from fisherline.broker import Broker
+
+CASES_FROZEN_AT_ONCE = 1000
+# The backlog stays in the ledger, where it keeps its order and survives the loss of Redis.
+MAX_QUEUE_DEPTH = 200
+# How long after publishing an unclaimed run is taken for lost.
+REPUBLISH_SECONDS = 600
+REPUBLISH_SECONDS_IF_QUEUE_EMPTY = 3
+
+
+class Dispatcher:
+    """Any number may run at once: at worst a run is published twice, and claimed once."""
+
+    def __init__(self, site: Site) -> None:
+        self._ledger = site.ledger
+        self._broker: Broker | None = None
+        if site.settings.broker_url:
+            from fisherline import broker  # Celery is slow to import
+
+            self._broker = broker.Broker(site.settings)
+
+    def tick(self) -> bool:
+        """One round. True if there may be more to do at once."""
+        with self._ledger.write() as tx:
+            frozen = cases.freeze_due(tx, CASES_FROZEN_AT_ONCE)
+        with self._ledger.write() as tx:
+            if reclaimed := runs.reclaim(tx):
+                log.warning("leases expired", runs=reclaimed)
+            workers.forget_silent(tx)
+        if self._broker:
+            for kind in Kind:
+                self._publish(self._broker, kind)
+        return frozen == CASES_FROZEN_AT_ONCE
+
+    def _publish(self, broker: "Broker", kind: Kind) -> None:
+        depth = broker.depth(kind)
+        patience = REPUBLISH_SECONDS if depth else REPUBLISH_SECONDS_IF_QUEUE_EMPTY
+        room, down_to = MAX_QUEUE_DEPTH - depth, Priority.BACKGROUND
+        if room <= 0:  # urgent cases still get in, up to as many again
+            room, down_to = room + MAX_QUEUE_DEPTH, Priority.URGENT
+        with self._ledger.read() as tx:
+            messages = runs.offer(tx, kind, max(room, 0), patience, down_to)
+        if messages:
+            # Marked first: a worker's claim passes over rows that this has locked.
+            with self._ledger.write() as tx:
+                runs.mark_offered(tx, messages)
+            broker.publish(kind, messages)

@@ -1,0 +1,146 @@
+"""The one write path. Every feed hands its inputs to `Intake`, and acknowledges on its receipts."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from enum import Enum, auto
+from typing import Any
+
+from fisherline.blobs.entries import fetched
+from fisherline.blobs.store import hash_file
+from fisherline.domain.arrivals import Entry, Stored
+from fisherline.domain.cases import Patient, Submission
+from fisherline.errors import Refused
+from fisherline.formats.dicom import content_fingerprint
+from fisherline.ledger import arrivals
+from fisherline.ledger.arrivals import Arrival, Receipt, Terms
+from fisherline.site import Site
+
+INPUTS_A_TRANSACTION = 1000
+TABLE_BYTES_A_TRANSACTION = 32 * 2**20
+MAX_ID_CHARACTERS = 600
+
+
+class Custody(Enum):
+    """What intake does with an input's file."""
+
+    IN_PLACE = auto()  # reads it where it lies
+    COPY = auto()  # copies it into the blob store
+    SPOOLED = auto()  # takes it from a `Site.spool_folder` without a copy
+
+
+class Intake:
+    """An input is on disk and in the ledger before its receipt is given.
+
+    Raises `RetryLater` when the disk is nearly full or the ledger is away. Sending again is always
+    safe, as the same content changes nothing. `terms` overrides fields of `Terms`.
+    """
+
+    def __init__(self, site: Site, feed: str, custody: Custody, **terms: Any) -> None:
+        self._site = site
+        self._custody = custody
+        usual = Terms(
+            feed,
+            site.settings.ingest.patience,
+            corrects=lambda new, old: False,  # only an operator may say so
+            same_content=self._same_content,
+        )
+        self._terms = replace(usual, **terms)
+
+    def receive(self, offered: Iterable[Submission | Refused]) -> list[Receipt]:
+        """Take inputs in, and record refusals for operators to see. One receipt each, in order."""
+        return list(self.receipts(offered))
+
+    def receipts(self, offered: Iterable[Submission | Refused]) -> Iterator[Receipt]:
+        """As `receive`, lazily, for more inputs than fit in memory."""
+        batch: list[Submission | Refused] = []
+        table_bytes = 0
+        for each in offered:
+            batch.append(_storable(each))
+            table_bytes += len(_cells(each))
+            if len(batch) == INPUTS_A_TRANSACTION or table_bytes > TABLE_BYTES_A_TRANSACTION:
+                yield from self._commit(batch)
+                batch, table_bytes = [], 0
+        if batch:
+            yield from self._commit(batch)
+
+    def _commit(self, batch: Sequence[Submission | Refused]) -> list[Receipt]:
+        self._site.require_space()
+        stored = [
+            each if isinstance(each, Refused) else self._store(each, place)
+            for each, place in zip(batch, self._store_cells(batch), strict=True)
+        ]
+        with self._site.ledger.write() as tx:
+            return arrivals.record(tx, stored, self._terms)
+
+    def _store_cells(self, batch: Sequence[Submission | Refused]) -> Iterator[Stored | None]:
+        """The cells of many specimens share one blob, so that they cost one sync to disk."""
+        blocks = [_cells(each) for each in batch]
+        blob = self._site.blobs.put(b"".join(blocks)) if any(blocks) else None
+        offset = 0
+        for block in blocks:
+            sha256 = hashlib.sha256(block).hexdigest()
+            yield Stored(sha256, blob, offset, len(block)) if block else None
+            offset += len(block)
+
+    def _store(self, submission: Submission, place: Stored | None) -> Arrival:
+        damage = submission.input.damage
+        try:
+            place = Stored("") if damage else place or self._store_file(submission)
+        except OSError as error:
+            place, damage = Stored(""), f"The file cannot be read: {error.strerror}."
+        described = replace(submission.input, data=b"", damage=damage)
+        return submission, Entry(described, place, submission.source, submission.eligible)
+
+    def _store_file(self, submission: Submission) -> Stored:
+        path = submission.input.path
+        sha256 = hash_file(path)
+        if self._custody is Custody.IN_PLACE:
+            return Stored(sha256, file_uri=path.absolute().as_uri())
+        if self._custody is Custody.COPY:
+            self._site.require_space(path.stat().st_size)
+        self._site.blobs.put_file(path, sha256, spooled=self._custody is Custody.SPOOLED)
+        return Stored(sha256, blob=sha256)
+
+    def _same_content(self, new: Entry, old: Entry) -> bool:
+        with fetched(self._site.blobs, [new, old]) as both:
+            if any(each.damage for each in both):
+                return False
+            try:
+                return len({content_fingerprint(each.path) for each in both}) == 1
+            except Refused:
+                return False
+
+
+def _cells(offered: Submission | Refused) -> bytes:
+    data = b"" if isinstance(offered, Refused) else offered.input.data
+    return data if isinstance(data, bytes) else b""
+
+
+def _storable(offered: Submission | Refused) -> Submission | Refused:
+    """Databases refuse NUL, the stray bytes of a file name that is not UTF-8, and huge keys."""
+    if isinstance(offered, Refused):
+        return Refused(_escaped(offered.source), _escaped(offered.cause))
+    content = offered.input
+    if max(len(offered.key), len(content.id)) > MAX_ID_CHARACTERS:
+        cause = f"has an id of over {MAX_ID_CHARACTERS} characters. Shorten it."
+        return Refused(_escaped(offered.source), cause)
+    patient: Patient = _with_escapes(offered.patient)
+    content = _with_escapes(content)
+    if patient is not offered.patient or content is not offered.input:
+        offered = replace(offered, input=content, patient=patient)
+    submission: Submission = _with_escapes(offered)
+    return submission
+
+
+def _with_escapes(record: Any) -> Any:
+    changes = {
+        name: _escaped(text)
+        for name in record.__slots__
+        if type(text := getattr(record, name)) is str and not text.isprintable()
+    }
+    return replace(record, **changes) if changes else record
+
+
+def _escaped(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\0")

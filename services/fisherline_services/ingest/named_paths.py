@@ -1,0 +1,77 @@
+"""The feed behind `screen`: the files, folders and manifests that a user names."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
+
+from fisherline.domain.arrivals import Disposition, Entry
+from fisherline.domain.cases import Format, Kind, Skipped, Submission
+from fisherline.domain.lifecycle import Patience
+from fisherline.errors import Refused
+from fisherline.ledger import selections
+from fisherline.site import Site
+from fisherline_services.ingest.intake import INPUTS_A_TRANSACTION, Custody, Intake
+
+FEED = "screen"
+# A study's images may lie anywhere under the paths, so cases wait until all has been read.
+# Should `screen` be killed before then and never run again, the ingest service takes over.
+_UNTIL_ALL_IS_READ = Patience(quiet_seconds=86_400, deadline_seconds=86_400)
+
+T = TypeVar("T")
+
+
+class NamedPaths:
+    """What a user names is what is meant: a changed file corrects its case, and is no conflict."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._sources: set[str] = set()
+        self.cases: defaultdict[int, list[str]] = defaultdict(list)  # input ids by case
+        self.kinds: set[Kind] = set()
+        self.refused: list[Refused] = []
+        self.skipped: list[Skipped] = []
+
+    def take_in(self, found: Iterable[Submission | Refused | Skipped]) -> None:
+        custody = Custody.COPY if self._site.settings.broker_url else Custody.IN_PLACE
+        intake = Intake(
+            self._site,
+            FEED,
+            custody,
+            patience=_UNTIL_ALL_IS_READ,
+            corrects=self._corrects,
+            eager=False,
+        )
+        for receipt in intake.receipts(self._inputs(found)):
+            if receipt.case_id and receipt.input_id is not None:
+                self.cases[receipt.case_id].append(receipt.input_id)
+            if receipt.disposition is Disposition.REFUSED:
+                self.refused.append(Refused(receipt.source, receipt.cause or ""))
+
+    def queue(self, models: Mapping[Kind, str]) -> None:
+        """Queue a run for each case that has no verdict yet for these inputs and models."""
+        for case_ids in in_batches(sorted(self.cases)):
+            with self._site.ledger.write() as tx:
+                selections.keep_only(tx, {each: set(self.cases[each]) for each in case_ids}, FEED)
+                selections.screen_with(tx, case_ids, models)
+
+    def _inputs(
+        self, found: Iterable[Submission | Refused | Skipped]
+    ) -> Iterator[Submission | Refused]:
+        for each in found:
+            if isinstance(each, Skipped):
+                self.skipped.append(each)
+                continue
+            if isinstance(each, Submission):
+                self.kinds.add(each.kind)
+                self._sources.add(each.source)
+            yield each
+
+    def _corrects(self, new: Entry, old: Entry) -> bool:
+        if old.source == new.source or old.stored.sha256 == new.stored.sha256:
+            return True
+        return new.input.format is not Format.DICOM and old.source not in self._sources
+
+
+def in_batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), INPUTS_A_TRANSACTION):
+        yield items[start : start + INPUTS_A_TRANSACTION]

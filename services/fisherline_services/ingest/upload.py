@@ -1,0 +1,75 @@
+"""The HTTP upload: anything that `screen` reads, sent as a body or as multipart files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from fisherline.domain.arrivals import Disposition
+from fisherline.domain.cases import Kind
+from fisherline.domain.roles import Role
+from fisherline.formats.sources import Options
+from fisherline.site import Site
+from fisherline_services.ingest.dropped_files import Dropped, take_in_files
+from fisherline_services.ingest.intake import Custody, Intake
+from fisherline_services.ingest.request_files import declared_bytes, save_files
+from fisherline_services.web import CurrentSite, needs
+
+router = APIRouter(dependencies=[Depends(needs(Role.SENDER))])
+
+_NAMES = {"text/csv": "upload.csv", "text/tab-separated-values": "upload.tsv"}
+_BINARY = {"schema": {"type": "string", "format": "binary"}}
+_FILES = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY["schema"]}}}
+_BODY = {
+    "content": {"application/octet-stream": _BINARY, "multipart/form-data": {"schema": _FILES}}
+}
+
+
+@router.post(
+    "/api/v1/inputs",
+    status_code=202,
+    openapi_extra={"requestBody": _BODY},
+    responses={
+        207: {"description": "Some files were refused, and the others are stored."},
+        413: {"description": "The request is too large."},
+        422: {"description": "Nothing was taken in."},
+        503: {"description": "Nothing is wrong with the files. Send them again later."},
+    },
+)
+async def upload(
+    request: Request,
+    response: Response,
+    site: CurrentSite,
+    name: Annotated[str, Query(description="The file name of a plain body.")] = "",
+    kind: Annotated[Kind | None, Query(description="Needed for bare images.")] = None,
+    mm_per_px: Annotated[float | None, Query(gt=0, le=10)] = None,
+    specimen_column: str | None = None,
+    urgent: bool = False,
+) -> Dropped:
+    """Send DICOM files, cell tables, slides, or a manifest together with its images.
+
+    What the answer does not call `refused` or `skipped` is on disk and in the ledger.
+    """
+    limit_mb = site.settings.ingest.max_upload_mb
+    name = name or _NAMES.get(request.headers.get("content-type", "").partition(";")[0], "")
+    options = Options(kind=kind, mm_per_px=mm_per_px, specimen_column=specimen_column)
+    with site.spool_folder(declared_bytes(request, limit_mb)) as folder:
+        paths = await save_files(request, folder, limit_mb, name)
+        dropped = await run_in_threadpool(_take_in, site, folder, paths, options, urgent)
+    refused = sum(each.disposition is Disposition.REFUSED for each in dropped.receipts)
+    if refused == len(dropped.receipts):
+        response.status_code = 422
+    elif refused:
+        response.status_code = 207
+    return dropped
+
+
+def _take_in(
+    site: Site, folder: Path, paths: Sequence[Path], options: Options, urgent: bool
+) -> Dropped:
+    intake = Intake(site, "upload", Custody.SPOOLED, urgent=urgent)
+    # A file sent in a folder is found through it, so that fields are grouped into specimens.
+    named = dict.fromkeys(folder / path.relative_to(folder).parts[0] for path in paths)
+    return take_in_files(intake, folder, named, options)

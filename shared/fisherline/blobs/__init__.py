@@ -1,0 +1,1 @@
+"""The blob store: images, tables, pictures and models, each named by its SHA-256."""

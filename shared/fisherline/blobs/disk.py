@@ -1,0 +1,92 @@
+"""Blobs on a local disk or a shared volume."""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fisherline.blobs.store import Listed, MissingBlob
+from fisherline.errors import disk_errors
+
+_NAME = re.compile(r"[0-9a-f]{64}")
+
+
+class DiskBlobs:
+    """`root/ab/abcdef…`. Drafts are written in `spool`, which is on the same file system."""
+
+    def __init__(self, root: Path, spool: Path) -> None:
+        self._root = root
+        self._spool = spool
+
+    def put(self, content: bytes) -> str:
+        name = hashlib.sha256(content).hexdigest()
+        with self._draft(name) as draft:
+            draft.write_bytes(content)
+        return name
+
+    def put_file(self, path: Path, sha256: str, *, spooled: bool = False) -> None:
+        with self._draft(sha256) as draft:
+            if spooled:
+                draft.hardlink_to(path)
+            else:
+                shutil.copyfile(path, draft)
+
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        with self.as_file(name) as path, disk_errors(self._root), path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+
+    @contextmanager
+    def as_file(self, name: str) -> Iterator[Path]:
+        path = self._path(name)
+        with disk_errors(self._root):
+            if not path.is_file():
+                raise MissingBlob(name)
+        yield path
+
+    def delete(self, name: str) -> None:
+        with disk_errors(self._root):
+            self._path(name).unlink(missing_ok=True)
+
+    def listing(self) -> Iterator[Listed]:
+        with disk_errors(self._root):
+            for folder in sorted(self._root.glob("??")):
+                for path in sorted(folder.iterdir()):
+                    status = path.stat()
+                    yield Listed(path.name, status.st_size, status.st_mtime)
+
+    def _path(self, name: str) -> Path:
+        if not _NAME.fullmatch(name):
+            raise MissingBlob(name)
+        return self._root / name[:2] / name
+
+    @contextmanager
+    def _draft(self, name: str) -> Iterator[Path]:
+        """A path to fill, which then becomes the blob in one step. It also mends a damaged one."""
+        draft, path = self._spool / secrets.token_hex(16), self._path(name)
+        with disk_errors(self._root):
+            if not path.parent.is_dir():
+                for folder in (self._root.parent, self._root, path.parent):
+                    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+                    _sync(folder.parent)
+            self._spool.mkdir(exist_ok=True, mode=0o700)
+            try:
+                yield draft
+                draft.chmod(0o600)
+                _sync(draft)
+                draft.replace(path)
+                _sync(path.parent)
+            finally:
+                draft.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,236 @@
+"""Recording inputs: the one transaction that every feed's acknowledgement waits for."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import bindparam, insert, or_, update
+
+from fisherline.domain.arrivals import (
+    Disposition,
+    Entry,
+    Ruling,
+    Standing,
+    are_different,
+    is_complete,
+    rule_on,
+)
+from fisherline.domain.cases import Kind, Patient, Submission
+from fisherline.domain.lifecycle import Move, Patience, State
+from fisherline.errors import Refused
+from fisherline.ledger import cases as case_moves
+from fisherline.ledger import inputs as case_inputs
+from fisherline.ledger.cases import CaseRow
+from fisherline.ledger.schema.screening import cases, inputs, refusals
+from fisherline.ledger.transaction import Transaction
+
+MAX_INPUTS_A_CASE = 10_000
+
+Arrival = tuple[Submission, Entry]
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """How one feed's inputs are taken."""
+
+    feed: str
+    patience: Patience
+    corrects: Callable[[Entry, Entry], bool]
+    same_content: Callable[[Entry, Entry], bool]
+    urgent: bool = False
+    canary: bool = False
+    eager: bool = True  # freeze a case as soon as it is complete
+
+
+@dataclass(frozen=True, slots=True)
+class Receipt:
+    """What became of one input."""
+
+    source: str
+    disposition: Disposition
+    case_id: int | None = None
+    input_id: str | None = None  # the name under which its case has it
+    cause: str | None = None  # why it was refused or held
+
+
+@dataclass(slots=True)
+class _Case:
+    """A locked case, and what this transaction changes in it."""
+
+    row: CaseRow
+    entries: list[Entry]
+    patient: Patient
+    was_complete: bool
+    new_rows: list[dict[str, Any]] = field(default_factory=list)
+    conflict: str | None = None
+
+
+def record(tx: Transaction, offered: Sequence[Arrival | Refused], terms: Terms) -> list[Receipt]:
+    """Add inputs, already stored, to their cases, and keep refusals. One receipt each, in order."""
+    submissions = [each[0] for each in offered if not isinstance(each, Refused)]
+    by_key = _open_cases(tx, submissions, terms) if submissions else {}
+    receipts = [
+        Receipt(each.source, Disposition.REFUSED, cause=each.cause)
+        if isinstance(each, Refused)
+        else _take(tx, by_key[each[0].kind, each[0].key], *each, terms)
+        for each in offered
+    ]
+    changed = [case for case in by_key.values() if case.new_rows]
+    tx.execute_many(insert(inputs), [row for case in changed for row in case.new_rows])
+    _await_more(tx, changed, terms.patience)
+    for case in changed:
+        if case.conflict:
+            case_moves.move(tx, [case.row.id], Move.HOLD, hold_reason=case.conflict)
+            case_moves.note(tx, [case.row.id], f"Held. {case.conflict}")
+    if terms.urgent:
+        case_moves.make_urgent(tx, [case.row.id for case in by_key.values()])
+    if terms.eager:
+        whole = [c.row.id for c in changed if not c.was_complete and is_complete(c.entries)]
+        case_moves.freeze(tx, whole)
+    if not terms.canary:
+        _account_for(tx, receipts, terms.feed)
+    return receipts
+
+
+def _account_for(tx: Transaction, receipts: Sequence[Receipt], feed: str) -> None:
+    refused = [
+        {"at": tx.now, "feed": feed, "source": each.source, "cause": each.cause}
+        for each in receipts
+        if each.disposition is Disposition.REFUSED
+    ]
+    tx.execute_many(insert(refusals), refused)
+    for receipt in receipts:
+        tx.tally("inputs", feed=feed, disposition=receipt.disposition)
+
+
+def _open_cases(
+    tx: Transaction, submissions: Sequence[Submission], terms: Terms
+) -> dict[tuple[Kind, str], _Case]:
+    """Create the cases that are new, and lock them all."""
+    firsts = {(each.kind, each.key): each for each in reversed(submissions)}
+    freeze_at = terms.patience.freeze_at(tx.now, tx.now)
+    tx.execute_many(
+        tx.upsert(cases).on_conflict_do_nothing(index_elements=["kind", "key"]),
+        [
+            {
+                "kind": kind.value,
+                "key": key,
+                "state": State.COLLECTING.value,
+                "canary": terms.canary,
+                "received_at": tx.now,
+                "collecting_since": tx.now,
+                "freeze_at": freeze_at,
+                **_description(firsts[kind, key]),
+            }
+            for kind, key in sorted(firsts)
+        ],
+    )
+    keys = defaultdict(list)
+    for kind, key in firsts:
+        keys[kind].append(key)
+    rows = case_moves.lock(
+        tx, or_(*((cases.c.kind == kind) & tx.among(cases.c.key, keys[kind]) for kind in keys))
+    )
+    entries = case_inputs.of_cases(tx, [row.id for row in rows])
+    return {
+        (Kind(row.kind), row.key): _Case(
+            row, entries[row.id], case_moves.patient_of(row), is_complete(entries[row.id])
+        )
+        for row in rows
+    }
+
+
+def _description(submission: Submission) -> dict[str, str]:
+    return {
+        "accession": submission.accession,
+        "study_date": submission.study_date,
+        "device": submission.device,
+        **case_moves.patient_columns(submission.patient),
+    }
+
+
+def _take(
+    tx: Transaction, case: _Case, submission: Submission, new: Entry, terms: Terms
+) -> Receipt:
+    ruling = rule_on(
+        new,
+        case.entries,
+        other_patient=are_different(case.patient, submission.patient),
+        corrects=terms.corrects,
+        same_content=terms.same_content,
+    )
+    name = ruling.twin.input.id if ruling.twin else new.input.id
+    if ruling.disposition is Disposition.DUPLICATE:
+        _relocate(tx, ruling, new)
+    elif len(case.entries) >= MAX_INPUTS_A_CASE:
+        cause = f"Its case already has {MAX_INPUTS_A_CASE:,} inputs, the most that one may have."
+        return Receipt(new.source, Disposition.REFUSED, cause=cause)
+    else:
+        _add(tx, case, submission, new, ruling, terms.feed)
+    if new.input.damage:
+        return Receipt(new.source, Disposition.REFUSED, case.row.id, name, new.input.damage)
+    return Receipt(new.source, ruling.disposition, case.row.id, name, ruling.conflict)
+
+
+def _relocate(tx: Transaction, ruling: Ruling, new: Entry) -> None:
+    """The same bytes may have moved, or be back after retention deleted them."""
+    old = ruling.twin
+    if old is None or old.row is None or old.stored == new.stored:
+        return
+    if old.stored.sha256 == new.stored.sha256 and (new.stored.blob or not old.stored.blob):
+        place = case_inputs.stored_columns(new.stored)
+        tx.execute(update(inputs).where(inputs.c.id == old.row).values(source=new.source, **place))
+
+
+def _add(
+    tx: Transaction, case: _Case, submission: Submission, new: Entry, ruling: Ruling, feed: str
+) -> None:
+    if old := ruling.twin:
+        case.entries.remove(old)
+        if old.row is None:
+            case.new_rows = [row for row in case.new_rows if row["name"] != old.input.id]
+        else:
+            case_inputs.retire(tx, inputs.c.id == old.row)
+    if ruling.conflict:
+        case.conflict = ruling.conflict
+        new = replace(new, standing=Standing.CONTESTED)
+    elif case.entries:
+        _fill_blanks(tx, case, submission)
+    case.entries.append(new)
+    case.new_rows.append(
+        {
+            "case_id": case.row.id,
+            "first_revision": None if ruling.conflict else case.row.revision + 1,
+            "patient": asdict(submission.patient) if ruling.conflict else None,
+            "feed": feed,
+            "received_at": tx.now,
+            **case_inputs.entry_columns(new),
+        }
+    )
+
+
+def _fill_blanks(tx: Transaction, case: _Case, submission: Submission) -> None:
+    """The first input of a case may have said less about it than this one."""
+    known = case.row._mapping
+    news = {
+        name: text for name, text in _description(submission).items() if text and not known[name]
+    }
+    if news:
+        filled = update(cases).where(cases.c.id == case.row.id).values(news).returning(cases)
+        case.row = tx.execute(filled).one()
+        case.patient = case_moves.patient_of(case.row)
+
+
+def _await_more(tx: Transaction, changed: Sequence[_Case], patience: Patience) -> None:
+    """Reopen frozen cases, and restart the quiet time of all that are not new."""
+    rows = [case.row for case in changed]
+    frozen = [row.id for row in rows if row.state != State.COLLECTING]
+    case_moves.move(tx, frozen, Move.RECEIVE, collecting_since=tx.now)
+    timers = []
+    for row in rows:
+        since = row.collecting_since if row.state == State.COLLECTING else tx.now
+        freeze_at = patience.freeze_at(tx.now, since)
+        if freeze_at != row.freeze_at:
+            timers.append({"case_id": row.id, "freeze_at": freeze_at})
+    tx.execute_many(update(cases).where(cases.c.id == bindparam("case_id")), timers)

@@ -1,0 +1,146 @@
+"""The connection to the ledger: SQLite on one machine, PostgreSQL in a cluster."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import orjson
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from fisherline.errors import FisherlineError, RetryLater, disk_errors
+from fisherline.ledger import migrations
+from fisherline.ledger.transaction import Transaction
+
+LOCK_WAIT_SECONDS = 60
+_POSTGRESQL = {
+    "connect_timeout": 10,
+    "keepalives_idle": 15,
+    "tcp_user_timeout": 20_000,
+    "options": " ".join(
+        f"-c {setting}"
+        for setting in (
+            f"lock_timeout={LOCK_WAIT_SECONDS}s",
+            # A frozen or cut-off process must not keep its locks.
+            "idle_in_transaction_session_timeout=30s",
+            # A plan made while a table was tiny is reused as it grows; every query has an index.
+            "enable_seqscan=off",
+            "jit=off",
+        )
+    ),
+}
+
+
+class Ledger:
+    """Connects on first use, and brings the schema up to date then.
+
+    Whatever may pass, such as a lost connection or a full disk, is raised as `RetryLater`.
+    """
+
+    def __init__(self, url: str | URL, clock: Callable[[], float] = time.time) -> None:
+        self.engine = _engine(url)
+        self.clock = clock
+        self._migrated = False
+        self._migrating = threading.Lock()
+        # SQLite's own wait for the write lock sleeps and polls; threads queue here instead.
+        self._writing: AbstractContextManager[Any] = (
+            threading.Lock() if self.engine.name == "sqlite" else nullcontext()
+        )
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        """A transaction that is on disk when the block ends."""
+        self._migrate()
+        with self._writing, self._transaction("BEGIN IMMEDIATE") as tx:
+            yield tx
+            tx.write_tallies()
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        self._migrate()
+        with self._transaction("BEGIN") as tx:
+            yield tx
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _migrate(self) -> None:
+        if self._migrated:
+            return
+        with self._migrating, self._transaction("BEGIN IMMEDIATE") as tx:
+            migrations.upgrade(tx)
+        self._migrated = True
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
+        try:
+            with self.engine.begin() as connection:
+                if self.engine.name == "sqlite":
+                    connection.exec_driver_sql(sqlite_begin)
+                yield Transaction(connection, self.clock())
+        except PoolTimeout as error:
+            raise RetryLater("The ledger is busy. Try again shortly.") from error
+        except DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
+                raise RetryLater(f"The ledger cannot be used just now: {cause}") from error
+            if type(error.orig) is sqlite3.DatabaseError:
+                raise FisherlineError(
+                    f"The ledger {self.engine.url.database} is damaged: {cause}. Restore a backup."
+                ) from error
+            raise
+
+
+def _engine(address: str | URL) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError) as error:
+        raise FisherlineError("The database URL is not a URL. See docs/settings.md.") from error
+    options: dict[str, Any] = {
+        "hide_parameters": True,
+        "json_serializer": lambda value: orjson.dumps(value).decode(),
+        "json_deserializer": orjson.loads,
+        "max_overflow": 30,
+    }
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        url = url.set(drivername="postgresql+psycopg")
+        return create_engine(url, pool_pre_ping=True, connect_args=_POSTGRESQL, **options)
+    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
+        raise FisherlineError("The database URL must be postgresql://… or sqlite:///FILE.")
+    engine = create_engine(
+        url, connect_args={"timeout": LOCK_WAIT_SECONDS, "isolation_level": None}, **options
+    )
+
+    path = Path(str(url.database))
+
+    @event.listens_for(engine, "do_connect")
+    def create_privately(*_: Any) -> None:
+        with disk_errors(path):
+            path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            if not path.exists():  # closing a file that SQLite has open would drop its locks
+                path.touch(mode=0o600)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: Any) -> None:
+        _use_wal(connection)
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+
+    return engine
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """The switch does not wait for a lock, so of two processes on a new file one tries again."""
+    give_up_at = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
+                raise
+            time.sleep(0.01)

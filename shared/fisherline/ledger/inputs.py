@@ -1,0 +1,88 @@
+"""The inputs of cases: rows to entries and back, and which of them make a revision."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import MISSING, fields
+from typing import Any
+
+from sqlalchemy import ColumnElement, Row, Select, func, select, update
+
+from fisherline.domain.arrivals import Entry, Standing, Stored
+from fisherline.domain.cases import Format, Input, Region
+from fisherline.ledger.schema.screening import cases, inputs, runs
+from fisherline.ledger.transaction import Transaction
+
+_STATED = {field.name: field.default for field in fields(Input) if field.default is not MISSING}
+_STORED = tuple(field.name for field in fields(Stored))
+_ENTRY = [
+    inputs.c[name]
+    for name in ("id", "name", "format", "stated", "source", "eligible", "standing", *_STORED)
+]
+
+
+def stored_columns(stored: Stored) -> dict[str, Any]:
+    return {name: getattr(stored, name) for name in _STORED}
+
+
+def entry_columns(entry: Entry) -> dict[str, Any]:
+    stated = {
+        name: value
+        for name, default in _STATED.items()
+        if (value := getattr(entry.input, name)) != default
+    }
+    return {
+        "name": entry.input.id,
+        "format": entry.input.format.value,
+        "stated": stated,
+        "source": entry.source,
+        "eligible": entry.eligible,
+        "standing": entry.standing.value,
+        **stored_columns(entry.stored),
+    }
+
+
+def of_cases(tx: Transaction, case_ids: Collection[int]) -> dict[int, list[Entry]]:
+    """Every entry of each case, whatever its standing, oldest first."""
+    query = select(inputs.c.case_id, *_ENTRY).where(tx.among(inputs.c.case_id, case_ids))
+    return _grouped(tx, query) if case_ids else defaultdict(list)
+
+
+def of_runs(tx: Transaction, run_ids: Collection[int]) -> dict[int, list[Entry]]:
+    """The entries of the revision that each run screens."""
+    query = (
+        select(runs.c.id, *_ENTRY)
+        .join_from(runs, inputs, inputs.c.case_id == runs.c.case_id)
+        .where(tx.among(runs.c.id, run_ids), in_revision(runs.c.revision))
+    )
+    return _grouped(tx, query)
+
+
+def in_revision(revision: ColumnElement[int]) -> ColumnElement[bool]:
+    return revision.between(
+        inputs.c.first_revision, func.coalesce(inputs.c.last_revision, revision)
+    )
+
+
+def retire(tx: Transaction, which: ColumnElement[bool]) -> None:
+    """Leave inputs out of later revisions. Their cases must be locked."""
+    last_frozen = select(cases.c.revision).where(cases.c.id == inputs.c.case_id).scalar_subquery()
+    tx.execute(
+        update(inputs)
+        .where(which, inputs.c.standing != Standing.RETIRED)
+        .values(standing=Standing.RETIRED, last_revision=last_frozen)
+    )
+
+
+def _grouped(tx: Transaction, query: Select[*tuple[Any, ...]]) -> dict[int, list[Entry]]:
+    groups = defaultdict(list)
+    for row in sorted(tx.execute(query), key=lambda row: row[1]):
+        groups[row[0]].append(_entry(row))
+    return groups
+
+
+def _entry(row: Row[*tuple[Any, ...]]) -> Entry:
+    _, row_id, name, form, stated, source, eligible, standing, *stored = row
+    if "regions" in stated:
+        stated["regions"] = tuple(Region(**region) for region in stated["regions"])
+    content = Input(name, Format(form), b"", **stated)
+    return Entry(content, Stored(*stored), source, eligible, Standing(standing), row_id)

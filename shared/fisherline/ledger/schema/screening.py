@@ -1,0 +1,183 @@
+"""Cases, their inputs, the runs that screen them and the verdicts that come of it."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    CheckConstraint,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+from fisherline.domain.arrivals import Standing
+from fisherline.domain.cases import Format, Kind
+from fisherline.domain.lifecycle import Priority, RunState, State
+from fisherline.domain.verdicts import Outcome
+from fisherline.ledger.schema.columns import (
+    Id,
+    choice,
+    flag,
+    metadata,
+    moment,
+    number,
+    reference,
+    serial,
+    words,
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("sha256", Text, primary_key=True),  # also its name as a blob
+    *choice("kind", Kind),
+    words("method"),
+    flag("simulated"),
+    moment("registered_at"),
+)
+
+# The models in use: for each kind, one live and at most one in its shadow.
+deployments = Table(
+    "deployments",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("live", Text, ForeignKey("models.sha256"), nullable=False),
+    Column("previous", Text, ForeignKey("models.sha256")),
+    Column("shadow", Text, ForeignKey("models.sha256")),
+    moment("activated_at"),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    serial(),
+    *choice("kind", Kind),
+    Column("key", Text, nullable=False),
+    *choice("state", State),
+    number("revision"),  # the last one frozen
+    number("priority", Priority.ROUTINE),
+    flag("canary"),
+    words("patient_id"),
+    words("patient_issuer"),
+    words("patient_name"),
+    words("patient_birth_date"),
+    words("patient_sex"),
+    words("accession"),
+    words("study_date"),
+    words("device"),
+    moment("received_at"),
+    moment("collecting_since"),  # the first arrival that no verdict covers
+    moment("freeze_at", nullable=True),
+    Column("hold_reason", Text),
+    # The current verdict, repeated here so that a worklist is read from one index.
+    Column("verdict_id", Id),
+    Column("outcome", Text),
+    Column("score", Double),
+    moment("decided_at", nullable=True),
+    UniqueConstraint("kind", "key"),
+    CheckConstraint("state <> 'decided' OR verdict_id IS NOT NULL", name="decided_has_verdict"),
+    Index(None, "state", "freeze_at"),
+)
+
+# A revision is not a row: it is the inputs whose span of revisions holds its number.
+inputs = Table(
+    "inputs",
+    metadata,
+    serial(),
+    reference("case_id", "cases.id", index=True),
+    Column("name", Text, nullable=False),
+    *choice("format", Format),
+    *choice("standing", Standing),
+    Column("first_revision", Integer),  # empty if it never took part
+    Column("last_revision", Integer),
+    Column("stated", JSON, nullable=False),  # the fields of `Input` that are not their defaults
+    flag("eligible"),
+    words("sha256"),
+    Column("blob", Text),
+    Column("offset", BigInteger),
+    Column("length", BigInteger),
+    Column("file_uri", Text),
+    Column("patient", JSON(none_as_null=True)),  # whose a contested input says it is
+    words("source"),
+    words("feed"),
+    moment("received_at"),
+)
+_current = text("standing = 'current'")
+Index(
+    "inputs_one_current_of_a_name",
+    inputs.c.case_id,
+    inputs.c.name,
+    unique=True,
+    sqlite_where=_current,
+    postgresql_where=_current,
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    serial(),
+    reference("case_id", "cases.id", index=True),
+    *choice("kind", Kind),
+    number("revision"),
+    Column("model", Text),  # empty until claimed, for whichever model is live then
+    flag("shadow"),
+    flag("cheap"),  # nothing but tables, so it may share a message
+    number("priority", Priority.ROUTINE),
+    *choice("state", RunState),
+    number("attempts"),
+    moment("queued_at"),
+    moment("offered_at", nullable=True),
+    Column("token", Text),
+    Column("worker", Text),
+    moment("lease_expires_at", nullable=True),
+    CheckConstraint("(state = 'leased') = (token IS NOT NULL)", name="leased_has_token"),
+    Index(None, "state", "kind", "priority", "id"),
+)
+_open = text("state IN ('queued', 'leased') AND NOT shadow")
+Index(
+    "runs_one_open_a_case", runs.c.case_id, unique=True, sqlite_where=_open, postgresql_where=_open
+)
+
+# A trigger refuses to change or delete these rows.
+verdicts = Table(
+    "verdicts",
+    metadata,
+    serial(),
+    reference("run_id", "runs.id", unique=True),
+    reference("case_id", "cases.id", index=True),
+    number("revision"),
+    Column("model", Text),
+    flag("shadow"),
+    flag("simulated"),
+    *choice("outcome", Outcome),
+    Column("score", Double),
+    Column("reasons", JSON, nullable=False),
+    Column("detail", JSON, nullable=False),
+    reference("supersedes", "verdicts.id", nullable=True, unique=True),
+    moment("decided_at"),
+)
+
+# What happened to a case that its inputs, runs and verdicts do not show. Never changed either.
+events = Table(
+    "events",
+    metadata,
+    serial(),
+    reference("case_id", "cases.id", index=True),
+    moment("at"),
+    words("what"),
+)
+
+refusals = Table(
+    "refusals",
+    metadata,
+    serial(),
+    moment("at"),
+    words("feed"),
+    words("source"),
+    words("cause"),
+)

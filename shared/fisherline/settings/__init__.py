@@ -1,0 +1,82 @@
+"""One settings object, from a TOML file and the environment, checked at start-up."""
+
+import os
+import tomllib
+from pathlib import Path
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from fisherline.errors import FisherlineError, Refused
+from fisherline.settings.ingest import IngestSettings
+from fisherline.settings.results import ResultsSettings
+from fisherline.settings.worker import WorkerSettings
+
+
+def _default_data_dir() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "fisherline"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="FISHERLINE_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
+
+    data_dir: Path = Field(default_factory=_default_data_dir)
+    database_url: SecretStr | None = None
+    broker_url: SecretStr | None = None
+    min_free_mb: int = Field(default=200, ge=0)
+    ingest: IngestSettings = IngestSettings()
+    worker: WorkerSettings = WorkerSettings()
+    results: ResultsSettings = ResultsSettings()
+
+    def with_processes(self, processes: int | None) -> "Settings":
+        """These settings, with the number of workers from the command line if it gave one."""
+        worker = self.worker.model_copy(update={"processes": processes or self.worker.processes})
+        return self.model_copy(update={"worker": worker})
+
+    @field_validator("data_dir")
+    @classmethod
+    def _absolute(cls, folder: Path) -> Path:
+        return folder.expanduser().absolute()
+
+    @field_validator("broker_url")
+    @classmethod
+    def _redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://")):
+            raise ValueError("must start with redis:// or rediss://")
+        return url
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings  # the environment wins over the file
+
+
+def load_settings(config: Path | None = None) -> Settings:
+    try:
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
+    except OSError as error:
+        raise Refused(config, f"cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise Refused(config, f"is not TOML in UTF-8: {error}.") from error
+    try:
+        return Settings(**values)
+    except SettingsError as error:
+        raise FisherlineError(f"A list in the environment is not valid JSON: {error}.") from error
+    except ValidationError as error:
+        # Values are left out, since they may hold passwords.
+        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        where = f"{config} or the environment" if config else "the environment"
+        raise FisherlineError(f"Wrong settings in {where}. {'; '.join(problems)}.") from None

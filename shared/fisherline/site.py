@@ -1,0 +1,81 @@
+"""An installation: its settings, and the ledger and blob store that they name."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import URL
+
+from fisherline.blobs.disk import DiskBlobs
+from fisherline.blobs.store import Blobs, MissingBlob
+from fisherline.errors import FisherlineError, RetryLater, disk_errors
+from fisherline.ledger import models
+from fisherline.ledger.database import Ledger
+from fisherline.model_file import Model, parse_model
+from fisherline.settings import Settings
+
+LEDGER_FILE = "ledger.sqlite"
+
+
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    ledger: Ledger
+    blobs: Blobs
+
+    @classmethod
+    def open(cls, settings: Settings) -> "Site":
+        """Touches neither the disk nor the network until something is asked of them."""
+        folder = settings.data_dir
+        url = (
+            settings.database_url.get_secret_value()
+            if settings.database_url
+            else URL.create("sqlite", database=str(folder / LEDGER_FILE))
+        )
+        return cls(settings, Ledger(url), DiskBlobs(folder / "blobs", folder / "spool"))
+
+    @property
+    def spool(self) -> Path:
+        """Where inputs lie while they arrive. Nothing here has been acknowledged."""
+        return self.settings.data_dir / "spool"
+
+    def require_space(self, coming_bytes: int = 0) -> None:
+        """Refuse new work before the disk is full, so that what is under way can finish."""
+        with disk_errors(self.spool):
+            self.settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self.spool.mkdir(exist_ok=True, mode=0o700)
+            free_mb = (shutil.disk_usage(self.spool).free - coming_bytes) / 2**20
+        if free_mb < self.settings.min_free_mb:
+            raise RetryLater(
+                f"The disk of {self.settings.data_dir} has less than {self.settings.min_free_mb} MB"
+                " to spare. Free some space, or lower the setting min_free_mb."
+            )
+
+    @contextmanager
+    def spool_folder(self, coming_bytes: int = 0) -> Iterator[Path]:
+        """A private folder to receive files into, removed afterwards."""
+        self.require_space(coming_bytes)
+        with disk_errors(self.spool):
+            folder = TemporaryDirectory(dir=self.spool, ignore_cleanup_errors=True)
+        with folder:
+            yield Path(folder.name)
+
+    def register_model(self, model: Model) -> None:
+        self.blobs.put(model.content)
+        with self.ledger.write() as tx:
+            models.register(tx, model)
+
+    def stored_model(self, sha256: str) -> Model:
+        try:
+            model = parse_model(self.blobs.read(sha256), f"model {sha256[:12]}")
+        except MissingBlob:
+            model = None
+        if model is None or model.sha256 != sha256:
+            raise FisherlineError(
+                f"Model {sha256[:12]} is missing from the blob store or damaged. Every service must"
+                " use the same store. Register the model's file again to mend it."
+            )
+        return model

@@ -1,0 +1,138 @@
+"""Real Redis and PostgreSQL servers, on loopback."""
+
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import psycopg
+import pytest
+import redis
+
+from tests.support.waiting import wait_for
+
+_handed_out = set()
+
+
+def free_port():
+    """A port below the range that the system hands to outgoing connections."""
+    while True:
+        port = 12_000 + secrets.randbelow(20_000)
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            if port not in _handed_out:
+                _handed_out.add(port)
+                return port
+
+
+def is_listening(port, host="127.0.0.1"):
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
+
+
+def program(name, *folders):
+    """The path of a server program, or else the test is skipped."""
+    search = os.pathsep.join([*map(str, folders), os.environ["PATH"], "/usr/sbin"])
+    return shutil.which(name, path=search) or pytest.skip(f"{name} is not installed")
+
+
+class Server:
+    """A process that a test can stop, kill and start again."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command, log, **options):
+        self.command, self.log, self.options = list(map(str, command)), log, options
+        self.process = None
+
+    def is_ready(self):
+        return True
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self.command, stdout=log, stderr=log, start_new_session=True, **self.options
+            )
+        wait_for(lambda: self.process.poll() is not None or self.is_ready(), self.command[0])
+        assert self.process.poll() is None, self.log.read_text()
+        return self
+
+    def stop(self):
+        """Ask it to stop, and return its exit status."""
+        self.process.send_signal(self.stop_signal)
+        return self.process.wait(90)
+
+    def kill(self):
+        """SIGKILL, for it and its children."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+
+class Redis(Server):
+    def __init__(self, folder, host="127.0.0.1"):
+        port = free_port()
+        options = ["--bind", host, "--port", port, "--save", "", "--protected-mode", "no"]
+        super().__init__([program("redis-server"), *options], folder / "redis.log", cwd=folder)
+        self.url = f"redis://{host}:{port}/0"
+        self.client = redis.Redis(host, port, retry=None)
+
+    def is_ready(self):
+        with suppress(redis.ConnectionError):
+            return self.client.ping()
+        return False
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGINT
+
+    def __init__(self, host="127.0.0.1", durable=False):
+        initdb = Path(program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"))))
+        self.folder = Path(tempfile.mkdtemp(prefix="fisherline-postgres-"))
+        options = {"cwd": self.folder}
+        if os.geteuid() == 0:  # PostgreSQL will not run as root
+            options["user"] = "nobody"
+            shutil.chown(self.folder, "nobody")
+        data, port = self.folder / "data", free_port()
+        setup = [initdb, "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "-N"]
+        subprocess.run(setup, check=True, capture_output=True, **options)
+        with (data / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet trust\n")
+        command = [initdb.resolve().with_name("postgres"), "-D", data, "-h", host, "-p", port]
+        command += ["-k", "", "-c", f"fsync={durable}"]
+        super().__init__(command, self.folder / "postgres.log", **options)
+        self.url = f"postgresql://test@{host}:{port}"
+
+    def is_ready(self):
+        with suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
+            return True
+        return False
+
+    def new_database(self):
+        name = f"ledger_{secrets.token_hex(6)}"
+        with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return f"{self.url}/{name}"
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    server = Postgres().start()
+    yield server
+    server.remove()
+
+
+@pytest.fixture
+def redis_server(tmp_path):
+    server = Redis(tmp_path).start()
+    yield server
+    server.kill()

@@ -1,0 +1,48 @@
+"""The runner for a cluster: a Celery worker whose one task is `execute`."""
+
+import os
+from collections.abc import Collection
+from functools import cache
+
+from celery import signals
+
+from fisherline.broker import TASK, celery_app, queue_name
+from fisherline.domain.cases import Kind
+from fisherline.settings import Settings
+from fisherline.site import Site
+from fisherline_workers.execute import Worker
+from fisherline_workers.process import confine, process_count, worker_name
+
+
+def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
+    """Work until SIGTERM, finish the runs under way, and return the exit status."""
+    app = celery_app(settings)
+    # The heartbeat thread ends a run that takes too long, unless native code holds the GIL.
+    app.conf.task_time_limit = settings.worker.run_limit_seconds + settings.worker.lease_seconds
+
+    @cache
+    def this_process() -> Worker:
+        """Made after the fork, so that no process shares a connection or a thread pool."""
+        confine(settings.worker)
+        worker = Worker(Site.open(settings), worker_name("celery", os.getpid()), kinds)
+        worker.start_heartbeat()
+        return worker
+
+    def execute(run_ids: list[int]) -> None:
+        this_process().execute(run_ids)
+
+    app.task(name=TASK)(execute)
+    signals.worker_process_init.connect(lambda **_: this_process(), weak=False)
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery off our logs
+    consumer = app.Worker(
+        hostname=worker_name("celery", os.getpid()),
+        queues=[queue_name(kind) for kind in kinds],
+        concurrency=process_count(settings.worker),
+        without_gossip=True,
+        without_mingle=True,
+        without_heartbeat=True,
+        redirect_stdouts=False,
+        quiet=True,
+    )
+    consumer.start()
+    return int(consumer.exitcode or 0)

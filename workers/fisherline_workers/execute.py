@@ -1,0 +1,117 @@
+"""Claim, screen, commit: the one function that both runners call."""
+
+import os
+import threading
+import time
+from collections.abc import Collection, Sequence
+from functools import lru_cache
+
+from fisherline.blobs.entries import fetched
+from fisherline.domain.cases import Kind
+from fisherline.errors import FisherlineError, RetryLater
+from fisherline.ledger import runs, workers
+from fisherline.ledger.runs import Lease, Run
+from fisherline.ledger.verdicts import Result
+from fisherline.logs import log
+from fisherline.site import Site
+from fisherline_workers.pipeline import Pipeline
+
+COMMIT_PATIENCE_SECONDS = 120
+
+
+class Worker:
+    """One worker process. It keeps its models loaded, and its lease and heartbeat fresh."""
+
+    def __init__(self, site: Site, name: str, kinds: Collection[Kind] = tuple(Kind)) -> None:
+        self._site = site
+        self._name = name
+        self._kinds = kinds
+        self._limits = site.settings.worker
+        self._working: tuple[Lease, float] | None = None
+        self.pipeline = lru_cache(maxsize=6)(lambda sha256: Pipeline(site.stored_model(sha256)))
+
+    def execute(self, run_ids: Sequence[int]) -> int:
+        """Screen those of the runs that are still to do, and return how many got a verdict.
+
+        Safe to call twice, and to be killed at any point: the ledger brings back what is lost.
+        """
+        try:
+            with self._site.ledger.write() as tx:
+                lease = runs.claim(tx, run_ids, self._name, self._limits.lease_seconds)
+            self._working = (lease, time.monotonic())
+            return self._work(lease) if lease.runs else 0
+        except RetryLater as error:
+            log.warning("runs left for later", runs=len(run_ids), error=error)
+            return 0
+        finally:
+            self._working = None
+
+    def screen(self, run: Run) -> Result:
+        """Screen a run's frozen inputs and keep its pictures, without touching the ledger."""
+        pipeline = self.pipeline(run.model)
+        started = time.perf_counter()
+        with fetched(self._site.blobs, run.entries) as inputs:
+            screening = pipeline.screen(inputs)
+        for picture in screening.pictures.values():
+            self._site.blobs.put(picture)
+        simulated = any(each.simulated for each in inputs)
+        return Result(screening, simulated, time.perf_counter() - started)
+
+    def _work(self, lease: Lease) -> int:
+        results: dict[int, Result] = {}
+        fault = None
+        for run in lease.runs:
+            try:
+                results[run.id] = self.screen(run)
+            except RetryLater as error:
+                log.warning("run left for later", run=run.id, error=error)
+                with self._site.ledger.write() as tx:
+                    runs.give_back(tx, lease)
+                return 0
+            except Exception as error:  # noqa: BLE001 - even MemoryError must cost only this run
+                log.error("run failed", run=run.id, error=error)
+                fault = _describe(error)
+        committed = self._commit(lease, results, fault)
+        log.info("runs screened", first_run=lease.runs[0].id, verdicts=committed)
+        return committed
+
+    def _commit(self, lease: Lease, results: dict[int, Result], fault: str | None) -> int:
+        """Waits out a restart of the database, rather than have the work done again."""
+        give_up_at = time.monotonic() + COMMIT_PATIENCE_SECONDS
+        while True:
+            try:
+                with self._site.ledger.write() as tx:
+                    committed = runs.commit(tx, lease, results)
+                    if fault:
+                        runs.abandon(tx, lease, fault)
+                return committed
+            except RetryLater:
+                if time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.5)
+
+    def start_heartbeat(self) -> None:
+        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+
+    def _beat(self) -> None:
+        while True:
+            working = self._working
+            if working and time.monotonic() - working[1] > self._limits.run_limit_seconds:
+                log.error("run took too long; ending this process", run=working[0].runs[0].id)
+                os._exit(70)  # nothing gentler stops native code; the runner starts another
+            try:
+                with self._site.ledger.write() as tx:
+                    if working:
+                        runs.renew(tx, working[0], self._limits.lease_seconds)
+                    workers.beat(tx, self._name, self._kinds)
+            except RetryLater as error:
+                log.warning("heartbeat missed", error=error)
+            time.sleep(min(self._limits.lease_seconds / 3, workers.HEARTBEAT_SECONDS))
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "it needed more memory than a worker may use (the setting worker.memory_limit_mb)"
+    if isinstance(error, FisherlineError):
+        return str(error).removesuffix(".")
+    return f"Fisherline met an unexpected {type(error).__name__}; the worker's log has the stack"

@@ -1,0 +1,103 @@
+"""The runner for one machine and no broker: processes that take runs straight from the ledger."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Collection
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from typing import Self
+
+from fisherline.domain.cases import Kind
+from fisherline.errors import FisherlineError, RetryLater
+from fisherline.ledger import runs
+from fisherline.logs import configure_logs, log
+from fisherline.settings import Settings
+from fisherline.site import Site
+from fisherline_workers.execute import Worker
+from fisherline_workers.process import confine, worker_name
+
+RETRY_SECONDS = 2
+LONGEST_IDLE_SECONDS = 0.25
+MAX_DEATHS_WITHOUT_A_RUN = 10
+
+
+class LocalPool:
+    """Each process stands alone, so one that a case kills takes no other case with it."""
+
+    def __init__(
+        self, site: Site, kinds: Collection[Kind] = tuple(Kind), log_level: int = logging.INFO
+    ) -> None:
+        self._site = site
+        self._context = multiprocessing.get_context("spawn")
+        # The children see this pipe close. Unlike an Event, it has no lock for one to die holding.
+        stop_reader, self._stop = self._context.Pipe(duplex=False)
+        self._arguments = (site.settings, kinds, log_level, stop_reader)
+        self._processes: list[BaseProcess] = []
+        self._idle_deaths = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        """Let runs under way finish, unless leaving on an error or Ctrl-C."""
+        self._stop.close()
+        for process in self._processes:
+            if error_type:
+                process.kill()
+            process.join()
+
+    def keep(self, size: int) -> None:
+        """Have at least `size` processes, replacing dead ones and freeing their runs."""
+        if not self._processes:
+            # What an earlier pool left. Should it be alive after all, its tokens no longer hold.
+            with self._site.ledger.write() as tx:
+                runs.take_over(tx, worker_name("local", ""))
+        for process in [each for each in self._processes if not each.is_alive()]:
+            log.error("worker process died", exit_code=process.exitcode)
+            with self._site.ledger.write() as tx:
+                held = runs.reclaim(tx, worker_name("local", str(process.pid)))
+            self._processes.remove(process)
+            self._idle_deaths = 0 if held else self._idle_deaths + (process.exitcode == 1)
+        if self._idle_deaths >= MAX_DEATHS_WITHOUT_A_RUN:
+            raise FisherlineError("Worker processes keep failing to start. Their log says why.")
+        while len(self._processes) < size:
+            process = self._context.Process(target=_serve, args=self._arguments)
+            process.start()
+            self._processes.append(process)
+
+
+def _serve(settings: Settings, kinds: Collection[Kind], log_level: int, stop: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)  # the parent says when to stop
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    confine(settings.worker)
+    configure_logs(log_level)
+    site = Site.open(settings)
+    worker = Worker(site, worker_name("local", os.getpid()), kinds)
+    worker.start_heartbeat()
+    pause = 0.0
+    while not stop.poll(pause):
+        try:
+            busy = [_take_one(site, worker, kind) for kind in kinds]
+            pause = 0 if any(busy) else min(pause + 0.01, LONGEST_IDLE_SECONDS)
+        except RetryLater as error:
+            log.warning("no runs taken", error=error)
+            pause = RETRY_SECONDS
+    os._exit(0)  # all is committed, and unloading the numerical libraries is slow
+
+
+def _take_one(site: Site, worker: Worker, kind: Kind) -> bool:
+    with site.ledger.read() as tx:
+        messages = runs.offer(tx, kind, 1, RETRY_SECONDS)
+    for message in messages:
+        worker.execute(message.run_ids)
+    return bool(messages)
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -1,0 +1,37 @@
+"""Preparing a process to be one worker among several on a machine."""
+
+import os
+import resource
+import socket
+
+from fisherline.settings.worker import WorkerSettings
+
+_THREAD_POOLS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "OPENCV_FOR_THREADS_NUM",
+)
+
+
+def confine(limits: WorkerSettings) -> None:
+    """Keep to one core and a share of memory. Call it before any numerical library is imported."""
+    os.environ.update(dict.fromkeys(_THREAD_POOLS, "1"))
+    wanted, (allowed, ceiling) = (
+        limits.memory_limit_mb * 2**20,
+        resource.getrlimit(resource.RLIMIT_DATA),
+    )
+    if os.uname().sysname == "Linux" and (allowed == resource.RLIM_INFINITY or wanted < allowed):
+        resource.setrlimit(resource.RLIMIT_DATA, (wanted, ceiling))
+
+
+def process_count(limits: WorkerSettings) -> int:
+    if limits.processes:
+        return limits.processes
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def worker_name(runner: str, pid: int | str) -> str:
+    return f"{runner}@{socket.gethostname()}/{pid}"
