@@ -53,6 +53,8 @@ class Stack:
         self.settings = {
             "data_dir": folder / "site",
             "ingest__http_port": free_port(),
+            "ingest__dicom_port": free_port(),
+            "ingest__hl7_port": free_port(),
             "results__http_port": free_port(),
             "ingest__quiet_seconds": 1,
             "worker__processes": 1,

@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from fisherline.site import Site
 from fisherline_services.ingest import upload
 from fisherline_services.ingest.dispatch import Dispatcher
+from fisherline_services.ingest.hl7_feed import service as hl7_feed
 from fisherline_services.running import Part, repeating
 from fisherline_services.web import http_server, new_app
 
@@ -24,4 +25,5 @@ def parts(site: Site) -> dict[str, Part]:
             create_app(site), settings.host, settings.http_port, settings.tls
         ),
         "dispatch": repeating(Dispatcher(site).tick, DISPATCH_SECONDS),
+        **hl7_feed.parts(site),
     }

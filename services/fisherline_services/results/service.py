@@ -4,6 +4,7 @@ from fastapi import FastAPI
 
 from fisherline.site import Site
 from fisherline_services.results import metrics, verdict_api
+from fisherline_services.results.courier import service as courier
 from fisherline_services.running import Part
 from fisherline_services.web import http_server, new_app
 
@@ -20,5 +21,6 @@ def parts(site: Site) -> dict[str, Part]:
     return {
         "results http": http_server(
             create_app(site), settings.host, settings.http_port, settings.tls
-        )
+        ),
+        **courier.parts(site),
     }

@@ -3,8 +3,9 @@
 import os
 import tomllib
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -13,8 +14,12 @@ from pydantic_settings import (
 )
 
 from fisherline.errors import FisherlineError, Refused
+from fisherline.settings.batch import BatchSettings
+from fisherline.settings.destinations import Destination, distinctly_named
 from fisherline.settings.ingest import IngestSettings
+from fisherline.settings.monitoring import MonitoringSettings
 from fisherline.settings.results import ResultsSettings
+from fisherline.settings.storage import StorageSettings
 from fisherline.settings.worker import WorkerSettings
 
 
@@ -34,6 +39,10 @@ class Settings(BaseSettings):
     ingest: IngestSettings = IngestSettings()
     worker: WorkerSettings = WorkerSettings()
     results: ResultsSettings = ResultsSettings()
+    batch: BatchSettings = BatchSettings()
+    destinations: Annotated[tuple[Destination, ...], AfterValidator(distinctly_named)] = ()
+    monitoring: MonitoringSettings = MonitoringSettings()
+    storage: StorageSettings = StorageSettings()
 
     def with_processes(self, processes: int | None) -> "Settings":
         """These settings, with the number of workers from the command line if it gave one."""

@@ -1,5 +1,6 @@
 """What the sections of the settings share."""
 
+import ssl
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, FilePath
@@ -19,3 +20,23 @@ class Tls(Section):
     cert: FilePath
     key: FilePath
     ca: FilePath | None = None
+
+    def server_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.ca)
+        context.load_cert_chain(self.cert, self.key)
+        context.verify_mode = ssl.CERT_REQUIRED if self.ca else ssl.CERT_NONE
+        return context
+
+
+class ClientTls(Section):
+    """The authority that signed a peer's certificate, if private; and ours, if it asks for one."""
+
+    ca: FilePath | None = None
+    cert: FilePath | None = None
+    key: FilePath | None = None
+
+    def client_context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(cafile=self.ca)
+        if self.cert:
+            context.load_cert_chain(self.cert, self.key)
+        return context

@@ -1,0 +1,8 @@
+"""Nightly batches and the studies that they found."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Lab orders, and the outbox of reports."""
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,8 @@
+"""Sign-ins and the audit."""
+
+revision = "0005"
+down_revision = "0004"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Nightly batches and the studies that they found."""

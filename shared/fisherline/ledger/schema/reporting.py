@@ -1,0 +1,1 @@
+"""Lab orders, and the outbox of reports."""

@@ -1,0 +1,7 @@
+"""Settings of the nightly batch."""
+
+from fisherline.settings.section import Section
+
+
+class BatchSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of the HL7 feed."""
+
+from fisherline.settings.section import Section
+
+
+class Hl7Settings(Section):
+    pass
