@@ -71,20 +71,27 @@ class Discriminant:
 def fisher(
     negative: Scatter, positive: Scatter, *, shrinkage: float = 0.0, positive_prior: float = 0.5
 ) -> Discriminant:
-    """Fit weights = pooled covariance⁻¹ × (positive mean − negative mean).
+    """Fit the discriminant of two classes that share a covariance. See `fisher_weights`."""
+    covariance = (negative.matrix + positive.matrix) / max(negative.count + positive.count - 2, 1)
+    weights = fisher_weights(covariance, negative.mean, positive.mean, shrinkage)
+    low, high = float(weights @ negative.mean), float(weights @ positive.mean)
+    bias = log(positive_prior / (1 - positive_prior)) - (low + high) / 2
+    return Discriminant(weights, bias, sqrt(max(high - low, 0.0)))
+
+
+def fisher_weights(
+    covariance: Floats, negative_mean: Floats, positive_mean: Floats, shrinkage: float = 0.0
+) -> Floats:
+    """covariance⁻¹ × (positive mean − negative mean): (p, p), (p,) and (p,) to (p,).
 
     `shrinkage`, from 0 to 1, pulls the correlations towards zero, so it does not depend on the
     features' units. A feature that never varies gets no weight.
     """
-    covariance = (negative.matrix + positive.matrix) / max(negative.count + positive.count - 2, 1)
-    gap = positive.mean - negative.mean
-    middle = (positive.mean + negative.mean) / 2
-    scale = inverse_spread(covariance.diagonal(), middle)
-    correlation = (1 - shrinkage) * covariance * np.outer(scale, scale)
-    np.fill_diagonal(correlation, 1 + RIDGE)
-    weights = scale * np.linalg.solve(correlation, scale * gap)
-    bias = log(positive_prior / (1 - positive_prior)) - float(weights @ middle)
-    return Discriminant(weights, bias, sqrt(max(float(weights @ gap), 0.0)))
+    scale = inverse_spread(covariance.diagonal(), positive_mean)
+    correlation = covariance * ((1 - shrinkage) * scale[:, None] * scale)
+    correlation.flat[:: len(scale) + 1] = 1 + RIDGE
+    weights: Floats = scale * np.linalg.solve(correlation, scale * (positive_mean - negative_mean))
+    return weights
 
 
 def fit_lda(

@@ -1,0 +1,191 @@
+"""From a laboratory's tables, manifests and folders to a cohort that is fit to learn from."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fisherline.domain.cases import Format
+from fisherline.errors import FisherlineError
+from fisherline.formats.cell_tables import Cells
+from fisherline_workers.cytology.classifier import complete_rows
+from fisherline_workers.cytology.cohort import Cohort, Specimen
+from fisherline_workers.cytology.diagnosed import (
+    Diagnosed,
+    Sources,
+    class_labels,
+    find_diagnosed,
+    same_label,
+)
+from fisherline_workers.cytology.duplicates import without_duplicates
+from fisherline_workers.cytology.illustration import field_faults
+from fisherline_workers.cytology.tables import aligned, listed, missing_columns, read_tables
+from fisherline_workers.stats.lda import Floats
+
+if TYPE_CHECKING:
+    from fisherline_workers.cytology.measuring import Measuring
+
+MIN_PATIENTS = 4  # in each class
+ADVISED_PATIENTS = 20
+MAX_FEATURES = 2000
+MAX_SHARE_EMPTY = 0.1  # an emptier column is left out, rather than its nuclei
+
+Progress = Callable[[int, int], None]
+"""Is told how many specimens have been measured, and of how many."""
+
+
+@dataclass(frozen=True, slots=True)
+class Gathered:
+    cohort: Cohort
+    warnings: tuple[str, ...]  # they name specimens and files
+    simulated: bool  # whether any input was
+    measuring: "Measuring | None"  # None when all specimens came as tables
+
+
+@dataclass(slots=True)
+class _Read:
+    blocks: list[Cells]
+    faults: list[str]
+    background: Floats | None = None
+
+
+def gather(sources: Sources, workers: int = 1, progress: Progress | None = None) -> Gathered:
+    """Read and measure the specimens. Raises `FisherlineError` if they are too few to validate."""
+    warnings: list[str] = []
+    found = find_diagnosed(sources, warnings)
+    labels = class_labels(found, sources.positive, warnings)
+    read = [_Read(*read_tables(each.inputs)) for each in found]
+    measuring = _measure_images(found, read, sources, workers, progress)
+    warnings += [
+        f'Specimen "{specimen.key}": {fault}'
+        for specimen, each in zip(found, read, strict=True)
+        for fault in each.faults
+    ]
+    cohort = _cohort(found, read, labels, warnings)
+    cohort = _deduplicated(cohort, warnings)
+    _check_size(cohort, warnings)
+    simulated = any(each.simulated for specimen in found for each in specimen.inputs)
+    return Gathered(cohort, tuple(warnings), simulated, measuring)
+
+
+def _measure_images(
+    found: Sequence[Diagnosed],
+    read: Sequence[_Read],
+    sources: Sources,
+    workers: int,
+    progress: Progress | None,
+) -> "Measuring | None":
+    """Add each specimen's measured nuclei to what has been read of it."""
+    images = ([each for each in s.inputs if each.format is not Format.CELLS] for s in found)
+    jobs = [(inputs, each) for inputs, each in zip(images, read, strict=True) if inputs]
+    if not jobs:
+        return None
+    from fisherline_workers.cytology.measuring import Measuring
+
+    specimens = [inputs for inputs, _ in jobs]
+    measuring = Measuring.suited_to(specimens, sources.nucleus_px, sources.segmenter)
+    for index, measurement in enumerate(measuring.measure_all(specimens, workers)):
+        target = jobs[index][1]
+        target.blocks.append(measurement.cells)
+        target.faults += field_faults(measurement)
+        target.background = measurement.background
+        if progress:
+            progress(index + 1, len(jobs))
+    return measuring
+
+
+def _cohort(
+    found: Sequence[Diagnosed], read: Sequence[_Read], labels: tuple[str, str], warnings: list[str]
+) -> Cohort:
+    names = _feature_names([block for each in read for block in each.blocks], warnings)
+    specimens, incomplete = [], 0
+    for diagnosed, each in zip(found, read, strict=True):
+        whole = [block for block in each.blocks if not missing_columns(block.names, names)]
+        cells = aligned(whole, names)
+        rows = complete_rows(cells)
+        incomplete += sum(len(block.values) for block in each.blocks) - len(rows)
+        patient = diagnosed.diagnosis.patient
+        specimens.append(
+            Specimen(
+                diagnosed.key,
+                f"patient {patient}" if patient else f"specimen {diagnosed.key}",
+                same_label(diagnosed.diagnosis.label) == same_label(labels[1]),
+                cells if len(rows) == len(cells) else cells[rows],
+                each.background,
+            )
+        )
+    if incomplete:
+        warnings.append(f"Nuclei left out for an empty or non-finite value: {incomplete:,}.")
+    if empty := [each.key for each in specimens if not len(each.cells)]:
+        warnings.append(f"Specimens with no usable nuclei, counted as unsuitable: {listed(empty)}.")
+    return Cohort(names, labels, tuple(specimens))
+
+
+def _feature_names(blocks: Sequence[Cells], warnings: list[str]) -> tuple[str, ...]:
+    """The columns that nearly all nuclei have, and that tell one nucleus from the next."""
+    blocks = [each for each in blocks if len(each.values)]
+    filled, varying = Counter[str](), set[str]()
+    nuclei = 0
+    for block in blocks:
+        finite = np.isfinite(block.values)
+        nuclei += int(finite.any(axis=1).sum())
+        filled.update(dict(zip(block.names, finite.sum(axis=0).tolist(), strict=True)))
+        differs = np.fmax.reduce(block.values) > np.fmin.reduce(block.values)
+        varying.update(compress(block.names, differs))
+    if not nuclei:
+        raise _too_little("No specimen has any usable nuclei.", warnings)
+    full = [name for name, count in filled.items() if count >= (1 - MAX_SHARE_EMPTY) * nuclei]
+    if sparse := missing_columns(tuple(full), tuple(filled)):
+        warnings.append(f"Columns left out as over {MAX_SHARE_EMPTY:.0%} empty: {listed(sparse)}.")
+    if flat := [name for name in full if name not in varying]:
+        warnings.append(f"Columns left out as never varying within a specimen: {listed(flat)}.")
+    names = tuple(name for name in full if name in varying)
+    if not names:
+        advice = "Give tables with the same columns, a row for each nucleus."
+        raise _too_little(f"No column is left to learn from. {advice}", warnings)
+    if len(names) > MAX_FEATURES:
+        raise FisherlineError(
+            f"There are {len(names):,} features, and at most {MAX_FEATURES:,} can be used."
+            " Export fewer."
+        )
+    return names
+
+
+def _deduplicated(cohort: Cohort, warnings: list[str]) -> Cohort:
+    cohort, duplicates = without_duplicates(cohort)
+    if duplicates.nuclei:
+        warning = (
+            f"Duplicated nuclei, of which only the first copy was kept: {duplicates.nuclei:,}."
+        )
+        if duplicates.pairs:
+            pairs = listed([f"{first} = {second}" for first, second in duplicates.pairs], 5)
+            warning += (
+                f" Specimens that share nuclei: {pairs}. Those that share many were held out"
+                " together, and a mere copy counts as unsuitable. Check the export."
+            )
+        warnings.append(warning)
+    return cohort
+
+
+def _check_size(cohort: Cohort, warnings: list[str]) -> None:
+    counts = cohort.patients(False), cohort.patients(True)
+    sizes = " and ".join(f'{n} "{label}"' for n, label in zip(counts, cohort.labels, strict=True))
+    if min(counts) < MIN_PATIENTS:
+        raise _too_little(
+            f"Too few specimens to validate a model: there are {sizes}, counting a patient once."
+            f" Each class needs at least {MIN_PATIENTS}, and better {ADVISED_PATIENTS}.",
+            warnings,
+        )
+    if min(counts) < ADVISED_PATIENTS:
+        warnings.append(
+            f"There are few specimens ({sizes}, counting a patient once), so the figures are rough."
+            f" Aim for at least {ADVISED_PATIENTS} in each class."
+        )
+
+
+def _too_little(message: str, warnings: Sequence[str]) -> FisherlineError:
+    """What was left out on the way is usually the cause."""
+    return FisherlineError("\n".join([message, *warnings[:10]]))

@@ -1,0 +1,106 @@
+"""Screening a specimen with a cytology model. Image code is loaded only for a model of images."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fisherline.domain.cases import Format, Input
+from fisherline.domain.verdicts import Detail, Histogram, Outcome, Screening
+from fisherline.formats.cell_tables import Cells
+from fisherline.model_file import Model
+from fisherline_workers.cytology.classifier import Assessment
+from fisherline_workers.cytology.illustration import field_faults, illustrated
+from fisherline_workers.cytology.stored import restore
+from fisherline_workers.cytology.tables import aligned, listed, missing_columns, read_tables
+from fisherline_workers.stats.lda import Floats
+
+if TYPE_CHECKING:
+    from fisherline_workers.cytology.measuring import Measuring
+
+HISTOGRAM_BINS = 20
+
+
+def load(model: Model) -> "CytologyScreener":
+    return CytologyScreener(model)
+
+
+def _measuring(model: Model) -> "Measuring | None":
+    if model.recipe["measurement"] is None:
+        return None
+    from fisherline_workers.cytology.measuring import Measuring
+
+    return Measuring.of(model)
+
+
+class CytologyScreener:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._classifier = restore(model)
+        self._measuring = _measuring(model)
+        negative, positive = model.recipe["labels"]
+        self._labels = {Outcome.NOT_FLAGGED: negative, Outcome.FLAGGED: positive}
+        self._reach = float(np.ceil(self._classifier.canonical.distance / 2 + 3))
+
+    def screen(self, inputs: Sequence[Input]) -> Screening:
+        blocks, faults = read_tables(inputs)
+        if images := [each for each in inputs if each.format is not Format.CELLS]:
+            return self._with_images(images, blocks, faults)
+        return self._screened(blocks, faults)[0]
+
+    def _with_images(
+        self, images: list[Input], tables: list[Cells], faults: list[str]
+    ) -> Screening:
+        if self._measuring is None:
+            reason = (
+                "The model was trained on cell tables and cannot measure images."
+                " Screen a table like those, or train a model on images."
+            )
+            return self._screened(tables, [*faults, reason])[0]
+        measurement = self._measuring.measure(images, pictures=True)
+        screening, assessment = self._screened(
+            [measurement.cells, *tables], faults + field_faults(measurement)
+        )
+        return illustrated(screening, measurement, assessment)
+
+    def _screened(self, blocks: list[Cells], faults: list[str]) -> tuple[Screening, Assessment]:
+        """`faults` says what could not be read. With any, the outcome cannot be `not_flagged`."""
+        names = self._classifier.names
+        whole = []
+        for block in blocks:
+            if block.names != names and (missing := missing_columns(block.names, names)):
+                faults.append(
+                    f"The table has no column {listed(missing)}, which model"
+                    f" {self._model.sha256[:12]} needs. Export it, or train a model without it."
+                )
+            else:
+                whole.append(block)
+        assessment = self._classifier.assess(aligned(whole, names))
+        reasons = tuple(dict.fromkeys(faults))
+        detail = Detail(
+            label=None,
+            cells=len(assessment.rows),
+            interval=None,
+            threshold=self._classifier.rule.threshold,
+            left_out=assessment.left_out,
+        )
+        if assessment.decision is None:
+            if assessment.reason and (whole or not faults):
+                reasons += (assessment.reason,)
+            return Screening(Outcome.UNSUITABLE, None, reasons, detail), assessment
+        outcome, score, interval = assessment.decision
+        if outcome is Outcome.UNCLEAR:
+            reasons += ("The nuclei do not point clearly enough to either class.",)
+        elif outcome is Outcome.NOT_FLAGGED and faults:
+            outcome = Outcome.UNCLEAR
+        detail["label"] = self._labels.get(outcome)
+        detail["interval"] = list(interval)
+        detail["histogram"] = self._histogram(assessment.values)
+        return Screening(outcome, score, reasons, detail), assessment
+
+    def _histogram(self, values: Floats) -> Histogram:
+        """The outermost bins also hold whatever lies beyond them."""
+        places = (values + self._reach) * (HISTOGRAM_BINS / (2 * self._reach))
+        bins = np.minimum(np.maximum(places, 0), HISTOGRAM_BINS - 1).astype(np.intp)
+        counts = np.bincount(bins, minlength=HISTOGRAM_BINS).tolist()
+        return Histogram(low=-self._reach, high=self._reach, counts=counts)

@@ -1,0 +1,83 @@
+"""A classifier as the content of a model file, and back."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from fisherline.errors import Refused
+from fisherline.model_file import Model, pack_array
+from fisherline_workers.cytology.classifier import Canonical, Classifier, Limits
+from fisherline_workers.cytology.method import RuleName
+from fisherline_workers.cytology.rules import Mean, Proportion, Rule, TwoLevel
+from fisherline_workers.stats.lda import Floats
+
+_RULES: dict[RuleName, type[Rule]] = {
+    RuleName.TWO_LEVEL: TwoLevel,
+    RuleName.PROPORTION: Proportion,
+    RuleName.PROPORTION_REJECT: Proportion,
+    RuleName.MEAN: Mean,
+}
+
+
+def describe(classifier: Classifier) -> dict[str, Any]:
+    """The classifier's share of a model's recipe. The rule's threshold is kept apart."""
+    canonical = classifier.canonical
+    return {
+        "features": list(classifier.names),
+        "selected": [classifier.names[each] for each in canonical.features],
+        "offset": canonical.offset,
+        "distance": canonical.distance,
+        "rule": {k: v for k, v in asdict(classifier.rule).items() if k != "threshold"},
+        "min_cells": classifier.limits.min_cells,
+    }
+
+
+def arrays(classifier: Classifier) -> dict[str, bytes]:
+    return {
+        "weights.npy": pack_array(classifier.canonical.weights),
+        "cell_limits.npy": pack_array(classifier.limits.cell),
+        "mean_limits.npy": pack_array(classifier.limits.mean),
+    }
+
+
+def self_test(classifier: Classifier, class_means: Floats) -> dict[str, Any]:
+    """The probe is an invented specimen, which lies between the class means, (2, p)."""
+    return {"class_means": class_means.tolist(), "answer": _answer(classifier, class_means)}
+
+
+def restore(model: Model) -> Classifier:
+    """The classifier in a model, which must pass its self-test. Raises `Refused`."""
+    source, remedy = f"model {model.sha256[:12]}", "Copy it again, or train a new one."
+    try:
+        classifier = _classifier(model)
+        answer = _answer(classifier, np.array(model.self_test["class_means"]))
+        passed = np.allclose(answer, model.self_test["answer"], rtol=0, atol=1e-6)
+    except (ArithmeticError, EOFError, LookupError, TypeError, ValueError) as error:
+        raise Refused(source, f"is not a whole cytology model. {remedy}") from error
+    if not passed:
+        raise Refused(source, f"fails its self-test. {remedy}")
+    return classifier
+
+
+def _classifier(model: Model) -> Classifier:
+    recipe = model.recipe
+    names = tuple(recipe["features"])
+    features = np.array([names.index(each) for each in recipe["selected"]], dtype=np.intp)
+    return Classifier(
+        names,
+        Canonical(features, model.array("weights.npy"), recipe["offset"], recipe["distance"]),
+        _RULES[RuleName(model.method)](model.thresholds["flag"], **recipe["rule"]),
+        Limits(recipe["min_cells"], model.array("cell_limits.npy"), model.array("mean_limits.npy")),
+    )
+
+
+def _answer(classifier: Classifier, class_means: Floats) -> list[float]:
+    negative, positive = class_means
+    shares = np.linspace(0.1, 1, 2 * classifier.limits.min_cells)[:, None]
+    assessment = classifier.assess(negative + shares * (positive - negative))
+    decision = assessment.decision
+    return [
+        *assessment.values.tolist(),
+        *((decision.score, *decision.interval) if decision else ()),
+    ]

@@ -1,0 +1,20 @@
+"""Held-out figures as a few lines for the terminal."""
+
+from fisherline_workers.cytology.evaluation import Evaluation
+
+
+def summary(evaluation: Evaluation) -> str:
+    figures = evaluation.figures()
+    counts = (f"{figures[name]:,} {name}" for name in ("correct", "wrong", "unclear", "unsuitable"))
+    lines = [f"{figures['specimens']:,} specimens, each patient held out: {', '.join(counts)}"]
+    for key, name, form in (
+        ("auc", "AUC", ".2f"),
+        ("sensitivity", "Sensitivity, when decided", ".0%"),
+        ("specificity", "Specificity, when decided", ".0%"),
+    ):
+        if figures[key] is not None:
+            low, high = figures[f"{key}_interval"]
+            lines.append(f"{name:<27}{figures[key]:>5{form}}  (95%: {low:{form}} to {high:{form}})")
+    if evaluation.colour_auc is not None:
+        lines.append(f"{'AUC of colour only':<27}{evaluation.colour_auc:>5.2f}")
+    return "\n".join(lines)
