@@ -68,6 +68,14 @@ def content_fingerprint(path: Path) -> str:
     return digest.hexdigest()
 
 
+def valid_date(text: str) -> str:
+    """YYYYMMDD, or empty for the zeros and the like that anonymisers leave."""
+    try:
+        return date.fromisoformat(text.replace(".", "")).isoformat().replace("-", "")
+    except ValueError:
+        return ""
+
+
 def _clinical_content(header: Header) -> tuple[object, ...]:
     submission = _submission(header, str(header.path))
     image, layout = submission.input, layout_of(header)
@@ -125,7 +133,7 @@ def _submission(header: Header, source: str) -> Submission:
         source=source,
         patient=_patient(attributes),
         accession=_bounded(attributes, "AccessionNumber"),
-        study_date=_date(attributes, "StudyDate"),
+        study_date=valid_date(attributes.text("StudyDate")),
         device=" ".join(filter(None, (_bounded(attributes, k).split("\\")[0] for k in device))),
         eligible=eligible,
     )
@@ -143,18 +151,10 @@ def _patient(attributes: Attributes) -> Patient:
         id=_bounded(attributes, "PatientID"),
         issuer=_bounded(attributes, "IssuerOfPatientID"),
         name="=".join(group.rstrip("^ ") for group in groups).rstrip("="),
-        birth_date=_date(attributes, "PatientBirthDate"),
+        birth_date=valid_date(attributes.text("PatientBirthDate")),
         sex=attributes.term("PatientSex")[:1],
     )
 
 
 def _bounded(attributes: Attributes, keyword: str) -> str:
     return attributes.text(keyword)[:MAX_IDENTIFIER_CHARACTERS]
-
-
-def _date(attributes: Attributes, keyword: str) -> str:
-    """YYYYMMDD, or empty for the zeros and the like that anonymisers leave."""
-    try:
-        return f"{date.fromisoformat(attributes.text(keyword).replace('.', ''))}".replace("-", "")
-    except ValueError:
-        return ""

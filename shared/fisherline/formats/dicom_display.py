@@ -1,14 +1,17 @@
 """The greyscale pipeline of DICOM PS3.3 C.11, folded into one table of display values."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from fisherline.formats.dicom_header import Attributes
-from fisherline.formats.dicom_pixels import Pixels
 
+Pixels = NDArray[np.integer[Any]]
 Values = NDArray[np.float64]
 
 
+@np.errstate(all="ignore")  # an absurd rescale or window overflows, and the image shows as blank
 def display_table(attributes: Attributes, pixels: Pixels) -> NDArray[np.float32]:
     """For each bit pattern that `pixels` can hold, its brightness from 0 to 1. Padding is 0."""
     patterns = np.arange(2 ** (8 * pixels.itemsize), dtype=f"u{pixels.itemsize}")
@@ -22,7 +25,7 @@ def display_table(attributes: Attributes, pixels: Pixels) -> NDArray[np.float32]
         shown = _unwindowed(attributes, pixels, stored, values, padding)
     shown = _presented(attributes, shown)
     shown[padding] = 0
-    return shown.astype(np.float32)
+    return np.nan_to_num(shown.astype(np.float32), copy=False)
 
 
 def _padding(attributes: Attributes, stored: Values) -> NDArray[np.bool_]:
@@ -46,7 +49,7 @@ def _modality_values(attributes: Attributes, stored: Values) -> Values:
 def _voi_lut(attributes: Attributes, values: Values) -> Values | None:
     for item in attributes.items("VOILUTSequence"):
         if (table := _lut_entries(item)) is not None:
-            return _look_up(item, _unit_range(table), values)
+            return _look_up(item, unit_range(table), values)
     return None
 
 
@@ -90,7 +93,7 @@ def _unwindowed(
 def _presented(attributes: Attributes, shown: Values) -> Values:
     for item in attributes.items("PresentationLUTSequence"):
         if (table := _lut_entries(item)) is not None:
-            return _look_up(item, _unit_range(table), shown * (len(table) - 1))
+            return _look_up(item, unit_range(table), shown * (len(table) - 1))
     # MONOCHROME1 and INVERSE normally come together, and then state one inversion, not two.
     inverted = (
         attributes.term("PhotometricInterpretation") == "MONOCHROME1"
@@ -100,20 +103,23 @@ def _presented(attributes: Attributes, shown: Values) -> Values:
 
 
 def _lut_entries(item: Attributes) -> Values | None:
-    """A lookup table's entries, or None when its data does not match its descriptor."""
     if len(item.raw("LUTDescriptor")) != 6:
         return None
-    count = item.short("LUTDescriptor") or 2**16
-    data = item.raw("LUTData")
+    return lut_entries(item.raw("LUTData"), item.short("LUTDescriptor") or 0, item.byte_order)
+
+
+def lut_entries(data: bytes, count: int, byte_order: str) -> Values | None:
+    """A lookup table's entries, or None when `data` does not hold the descriptor's `count`."""
+    count = count or 2**16
     if len(data) >= 2 * count:
-        return np.frombuffer(data, f"{item.byte_order}u2", count).astype(np.float64)
+        return np.frombuffer(data, f"{byte_order}u2", count).astype(np.float64)
     if len(data) == count + count % 2:
         return np.frombuffer(data, np.uint8, count).astype(np.float64)
     return None
 
 
-def _unit_range(table: Values) -> Values:
-    """Scale by the depth that the entries have, which descriptors often misstate."""
+def unit_range(table: Values) -> Values:
+    """Scale to 0..1 by the depth that the entries have, which descriptors often misstate."""
     bits = max(8, int(table.max()).bit_length())
     return table / float(2**bits - 1)
 

@@ -31,6 +31,10 @@ MAX_INFLATED_BYTES = 256 * 2**20
 
 TRUNCATED = "The file is truncated: it ends before its data does. Send or copy it again."
 MALFORMED = "The file is not well-formed DICOM. Export it again."
+_TOO_MUCH_INFLATED = (
+    f"The file inflates to more than the limit of {MAX_INFLATED_BYTES >> 20} MB."
+    " Send it in another transfer syntax."
+)
 
 _LARGEST_KEPT_VALUE = 2 * 2**20  # room for a dozen 16-bit lookup tables
 _KEPT_ELEMENT_OVERHEAD_BYTES = 200
@@ -156,18 +160,13 @@ class Inflating:
         return True
 
 
-_TOO_MUCH_INFLATED = (
-    f"The file inflates to more than the limit of {MAX_INFLATED_BYTES >> 20} MB."
-    " Send it in another transfer syntax."
-)
-
-
 @dataclass(frozen=True, slots=True)
 class PixelData:
     """Where the pixels lie, counted in the inflated data set if the file is deflated."""
 
     offset: int
-    length: int | None  # None when encapsulated
+    length: int
+    encapsulated: bool
 
 
 class _Walk:
@@ -271,12 +270,13 @@ class _Walk:
         self.stream.seek(end)
 
     def _pass_pixels(self, length: int) -> None:
-        if length == _UNDEFINED:
-            self.pixel_data = PixelData(self.stream.tell(), None)
+        start, encapsulated = self.stream.tell(), length == _UNDEFINED
+        if encapsulated:
             self.sequence(math.inf, implicit=True, depth=1, keep=False)
-        elif length:
-            self.pixel_data = PixelData(self.stream.tell(), length)
+        else:
             self._skip(length)
+        if length:
+            self.pixel_data = PixelData(start, self.stream.tell() - start, encapsulated)
 
 
 @dataclass(frozen=True, slots=True)

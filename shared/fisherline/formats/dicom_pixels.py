@@ -9,20 +9,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 import imagecodecs
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames, get_frame
 from pydicom.pixels.processing import convert_color_space
 
 from fisherline.errors import Refused
+from fisherline.formats.dicom_display import Pixels
 from fisherline.formats.dicom_header import Header, read_header
 from fisherline.formats.dicom_layout import Layout, damage_of, layout_of
-
-Pixels = NDArray[np.integer[Any]]
 
 _JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _JPEG_LS = (uid.JPEGLSLossless, uid.JPEGLSNearLossless)
@@ -104,7 +102,7 @@ def _checked_layout(header: Header) -> tuple[Layout, bool]:
         raise Refused(header.path, header.damage or "It holds no pixel data.")
     if cause := damage_of(header, layout) or _unsupported(layout):
         raise Refused(header.path, cause)
-    encapsulated = header.pixel_data.length is None
+    encapsulated = header.pixel_data.encapsulated
     if encapsulated == (layout.transfer_syntax in _NATIVE):
         raise Refused(header.path, _CORRUPT)
     return layout, encapsulated

@@ -4,7 +4,9 @@ import uuid
 from io import BytesIO
 
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.sr.coding import Code
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
+
+from fisherline.formats.dicom_codes import Code
 
 _NAMESPACE = uuid.UUID("6f1d3c52-8a47-4e0b-9c35-d2b7a41e90f8")
 
@@ -29,7 +31,7 @@ def coded(code: Code) -> list[Dataset]:
     return [
         dataset(
             CodeValue=code.value,
-            CodingSchemeDesignator=code.scheme_designator,
+            CodingSchemeDesignator=code.scheme,
             CodeMeaning=code.meaning,
         )
     ]
@@ -52,6 +54,14 @@ def new_instance(sop_class: str, instance_uid: str) -> Dataset:
             ImplementationVersionName="FISHERLINE",
         )
     )
+    return instance
+
+
+def prefer_latin_1(instance: Dataset) -> Dataset:
+    """Leave UTF-8 to the objects that need it, since older archives do not read it."""
+    texts = (str(each.value) for each in instance.iterall() if each.VR in CUSTOMIZABLE_CHARSET_VR)
+    if max("".join(texts), default="") <= "\xff":
+        instance.SpecificCharacterSet = "ISO_IR 100"
     return instance
 
 

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from fisherline.domain.cases import Format, Input
 from fisherline.errors import Refused, Unsuitable
 from fisherline.formats import images
-from fisherline.formats.dicom_display import display_table
+from fisherline.formats.dicom_display import Pixels, display_table
 from fisherline.formats.dicom_header import read_header
 from fisherline.formats.dicom_layout import damage_of, layout_of
-from fisherline.formats.dicom_pixels import Pixels, decode
+from fisherline.formats.dicom_pixels import decode
 from fisherline.formats.mammogram_header import (
     exclusion_of,
     side_of,

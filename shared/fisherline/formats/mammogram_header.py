@@ -6,42 +6,13 @@ from collections.abc import Iterator
 
 from pydicom import uid
 
+from fisherline.formats import dicom_codes as codes
 from fisherline.formats.dicom_header import Attributes, Header
 from fisherline.formats.dicom_layout import Layout
 
 MIN_SIDE_PIXELS = 32
 MAGNIFIED_FROM = 1.4  # contact views state up to about 1.1, and magnification stands 1.5 to 2
 
-
-def _by_code(meanings: dict[str, tuple[str, ...]]) -> dict[str, str]:
-    return {code: meaning for meaning, codes in meanings.items() for code in codes}
-
-
-# PS3.16 CID 4014 and 4015: each SNOMED CT code, then the older codes that devices still send.
-_VIEWS = _by_code(
-    {
-        "CC": ("399162004", "R-10242"),
-        "MLO": ("399368009", "R-10226"),
-        "ML": ("399260004", "R-10224"),
-        "LM": ("399352003", "R-10228"),
-        "LMO": ("399099002", "R-10230"),
-        "FB": ("399196006", "R-10244"),
-        "SIO": ("399188001", "R-102D0"),
-        "ISO": ("441555000", "R-40AAA"),
-        "XCC": ("399265009", "R-102CF"),
-        "XCCL": ("399192008", "R-1024A", "Y-X1770"),
-        "XCCM": ("399101009", "R-1024B", "Y-X1771"),
-        "SPECIMEN": ("127457009", "G-8310"),
-    }
-)
-_MODIFIERS = _by_code(
-    {
-        "spot": ("399055006", "R-102D7"),
-        "magnified": ("399163009", "R-102D6"),
-        "implant displaced": ("399209000", "R-102D5"),
-    }
-)
-_BREAST_CODES = {"76752008", "T-04000"}
 _RADIOGRAPHY = {"CR", "DX", "RG", "OT", "SC", ""}  # film and plates carry these, with a body part
 _TOMOSYNTHESIS_CLASSES = {
     uid.BreastTomosynthesisImageStorage,
@@ -67,8 +38,10 @@ def side_of(attributes: Attributes) -> str | None:
 def view_of(attributes: Attributes) -> str | None:
     """The coded view, which the mammography IOD requires, or failing that View Position."""
     for item in attributes.items("ViewCodeSequence"):
-        if view := _VIEWS.get(item.term("CodeValue")):
-            return view
+        value = item.term("CodeValue")
+        for view, code in codes.VIEWS.items():
+            if code.matches(value):
+                return view
     position = attributes.term("ViewPosition")
     return position if re.fullmatch(r"[A-Z ]{1,16}", position) else None
 
@@ -121,7 +94,7 @@ def _other_modality(attributes: Attributes) -> str | None:
         "BREAST" in attributes.term("BodyPartExamined")
         or sop_class_of(attributes) == uid.DigitalMammographyXRayImageStorageForPresentation
         or any(
-            region.term("CodeValue") in _BREAST_CODES
+            codes.BREAST.matches(region.term("CodeValue"))
             for region in attributes.items("AnatomicRegionSequence")
         )
     ):
@@ -170,19 +143,23 @@ def _descriptions(attributes: Attributes) -> str:
 
 
 def _subject_causes(attributes: Attributes) -> Iterator[str]:
-    modifiers = {
-        _MODIFIERS.get(modifier.term("CodeValue"))
+    modifiers = [
+        modifier.term("CodeValue")
         for holder in (attributes, *attributes.items("ViewCodeSequence"))
         for modifier in holder.items("ViewModifierCodeSequence")
-    }
+    ]
+    spot, magnified, displaced = (
+        any(map(code.matches, modifiers))
+        for code in (codes.SPOT_COMPRESSION, codes.MAGNIFICATION, codes.IMPLANT_DISPLACED)
+    )
     words = set(re.findall(r"[A-Z]+", _descriptions(attributes)))
-    if "spot" in modifiers or "SPOT" in words or "SPOT" in attributes.term("PaddleDescription"):
+    if spot or "SPOT" in words or "SPOT" in attributes.term("PaddleDescription"):
         yield "It is a spot compression view."
     if (factor := _magnification(attributes)) >= MAGNIFIED_FROM:
         yield f"It is a magnified view (magnification factor {factor:g})."
-    elif "magnified" in modifiers:
+    elif magnified:
         yield "It is a magnified view."
-    if "implant displaced" in modifiers or attributes.term("BreastImplantPresent") == "YES":
+    if displaced or attributes.term("BreastImplantPresent") == "YES":
         yield "The breast has an implant."
     if "SPECIMEN" in words or view_of(attributes) == "SPECIMEN":
         yield "It shows a specimen, not a breast."

@@ -7,18 +7,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.sr.coding import Code
 
 from fisherline.domain.cases import SIMULATOR, STANDARD_VIEWS, Patient, Region
+from fisherline.formats.dicom_codes import BREAST, VIEWS
 from fisherline.formats.dicom_writing import coded, dataset, new_instance, stable_uid
 from fisherline_workers.simulate.breasts import FIELD_MM, Build, Lump, draw_breast, place_lumps
 
 _FINEST_DRAWING_MM = 0.4  # finer images are enlarged from this, which keeps full size quick
 _BITS = 12
-_VIEW_CODES = {
-    "CC": Code("399162004", "SCT", "cranio-caudal"),
-    "MLO": Code("399368009", "SCT", "medio-lateral oblique"),
-}
 _ORIENTATIONS = {
     ("R", "CC"): ["P", "L"],
     ("L", "CC"): ["A", "R"],
@@ -127,7 +123,7 @@ def _image(study: Dataset, number: int, side: str, view: str, mm_per_px: float) 
         uid.DigitalMammographyXRayImageStorageForPresentation,
         stable_uid(study.StudyInstanceUID, number),
     )
-    view_code = coded(_VIEW_CODES[view])
+    view_code = coded(VIEWS[view])
     view_code[0].ViewModifierCodeSequence = []
     image.update(study)
     image.update(
@@ -145,7 +141,7 @@ def _image(study: Dataset, number: int, side: str, view: str, mm_per_px: float) 
             PatientOrientation=_ORIENTATIONS[side, view],
             BodyPartExamined="BREAST",
             OrganExposed="BREAST",
-            AnatomicRegionSequence=coded(Code("76752008", "SCT", "Breast")),
+            AnatomicRegionSequence=coded(BREAST),
             BreastImplantPresent="NO",
             PositionerType="MAMMOGRAPHIC",
             DetectorType="DIRECT",

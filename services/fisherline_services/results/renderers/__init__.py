@@ -1,0 +1,1 @@
+"""Pure functions from a verdict to the report that a destination reads."""

@@ -1,0 +1,195 @@
+"""Mammography CAD SR: PS3.16 TID 4000, which mammography workstations draw on the images."""
+
+from collections.abc import Iterator
+
+from pydicom import Dataset, uid
+
+from fisherline.domain.verdicts import Outcome
+from fisherline.formats.dicom import valid_date
+from fisherline.formats.dicom_codes import BREASTS, VIEWS, Code, dcm, sct
+from fisherline.formats.dicom_writing import dataset
+from fisherline_services.results.presentation import Mark
+from fisherline_services.results.renderers.dicom import content
+from fisherline_services.results.renderers.dicom.content import code, container, text
+from fisherline_services.results.renderers.dicom.instance import valid_time
+from fisherline_services.results.renderers.dicom.study import (
+    ReportedStudy,
+    Source,
+    outline,
+    value,
+    values,
+)
+from fisherline_services.results.renderers.dicom.wording import account, cautions
+
+# CID 6014's term for a mass seen in one view. "Mass" itself is for features that join two views.
+_DENSITY = sct("129793001", "Mammography breast density")
+_SUCCEEDED = dcm("111222", "Succeeded")
+_PARTLY_SUCCEEDED = dcm("111223", "Partially Succeeded")
+_FAILED = dcm("111224", "Failed")
+_NOT_ATTEMPTED = dcm("111225", "Not Attempted")
+_LIBRARY_POSITION = (1, 2)  # the root's second item, after the language
+
+Library = dict[str, Source]  # by input id, in the order of the Image Library
+
+
+def cad_report(study: ReportedStudy) -> list[Dataset]:
+    # The raw twins of a study's views are never read, and would make every report look partial.
+    shown = [
+        s for s in study.sources if value(s.header, "PresentationIntentType") != "FOR PROCESSING"
+    ]
+    sources = shown or study.sources
+    library = {source.id: source for source in sources}
+    status = _status(study, library)
+    items = [
+        container("CONTAINS", dcm("111028", "Image Library"), map(_library_entry, sources)),
+        _overall_impression(study, library, status),
+        code(
+            "CONTAINS",
+            dcm("111064", "Summary of Detections"),
+            status,
+            _detections(study, library, status),
+        ),
+        code("CONTAINS", dcm("111065", "Summary of Analyses"), _NOT_ATTEMPTED),
+    ]
+    title = dcm("111036", "Mammography CAD Report")
+    return [content.document(study, uid.MammographyCADSRStorage, "4000", title, items, sources)]
+
+
+def _status(study: ReportedStudy, library: Library) -> Code:
+    """CID 6042. Only a study that was screened whole, and can be shown whole, has succeeded."""
+    if not library:
+        return _NOT_ATTEMPTED
+    if not any(source.screened for source in library.values()):
+        return _FAILED
+    referable = {source.id for source in study.sources}
+    whole = (
+        study.verdict["outcome"] in (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
+        and all(source.screened for source in library.values())
+        and all(image["id"] in referable for image in study.verdict.get("images", ()))
+    )
+    return _SUCCEEDED if whole else _PARTLY_SUCCEEDED
+
+
+def _summary(status: Code, found: bool) -> Code:
+    """CID 6047."""
+    if status is _SUCCEEDED:
+        if found:
+            return dcm("111242", "All algorithms succeeded; with findings")
+        return dcm("111241", "All algorithms succeeded; without findings")
+    if status is _PARTLY_SUCCEEDED:
+        if found:
+            return dcm("111244", "Not all algorithms succeeded; with findings")
+        return dcm("111243", "Not all algorithms succeeded; without findings")
+    return dcm("111245", "No algorithms succeeded; without findings")
+
+
+def _library_entry(source: Source) -> Dataset:
+    """TID 4020."""
+    return content.image("CONTAINS", source, _acquisition_context(source))
+
+
+def _acquisition_context(source: Source) -> Iterator[Dataset]:
+    has, header, result = "HAS ACQ CONTEXT", source.header, source.result
+    side = (result and result.get("side")) or value(header, "ImageLaterality")
+    view = (result and result.get("view")) or value(header, "ViewPosition")
+    if side in BREASTS:
+        yield code(has, dcm("111027", "Image Laterality"), BREASTS[side])
+    if view in VIEWS:
+        yield code(has, dcm("111031", "Image View"), VIEWS[view])
+    if len(orientation := values(header, "PatientOrientation")) == 2 and all(orientation):
+        yield text(has, dcm("111044", "Patient Orientation Row"), orientation[0])
+        yield text(has, dcm("111043", "Patient Orientation Column"), orientation[1])
+    for of, date_code, time_code in (
+        ("Study", "111060", "111061"),
+        ("Content", "111018", "111019"),
+    ):
+        if date := valid_date(value(header, f"{of}Date")):
+            yield content.item(has, "DATE", dcm(date_code, f"{of} Date"), Date=date)
+        if time := valid_time(value(header, f"{of}Time")):
+            yield content.item(has, "TIME", dcm(time_code, f"{of} Time"), Time=time)
+    if result and result["screened"]:
+        unit = Code("um", "UCUM", "micrometer")
+        for name, mm in (
+            (dcm("111026", "Horizontal Pixel Spacing"), result["mm_x"]),
+            (dcm("111066", "Vertical Pixel Spacing"), result["mm_y"]),
+        ):
+            yield content.number(has, name, round(1000 * mm, 3), unit)
+
+
+def _in_library(relationship: str, library: Library, image_id: str) -> Dataset:
+    """A by-reference relationship to an entry of the Image Library."""
+    position = [*_LIBRARY_POSITION, list(library).index(image_id) + 1]
+    return dataset(RelationshipType=relationship, ReferencedContentItemIdentifier=position)
+
+
+def _overall_impression(study: ReportedStudy, library: Library, status: Code) -> Dataset:
+    """TID 4001, with the words of the verdict as the body of TID 4002."""
+    marks = [mark for mark in study.marks if mark.image["id"] in library]
+    words = "\r\n".join([*account(study), *cautions(study)])
+    return code(
+        "CONTAINS",
+        dcm("111017", "CAD Processing and Findings Summary"),
+        _summary(status, found=bool(study.marks)),
+        [
+            text("HAS PROPERTIES", dcm("111033", "Impression Description"), words),
+            *content.algorithm("HAS PROPERTIES", study),
+            *(_individual_impression(study, library, mark) for mark in marks),
+        ],
+    )
+
+
+def _individual_impression(study: ReportedStudy, library: Library, mark: Mark) -> Dataset:
+    """TID 4003 around one finding of TID 4006, with the geometry of TID 4021."""
+    finding = mark.finding
+    shapes = (
+        (dcm("111010", "Center"), [float(finding["x"]), float(finding["y"])]),
+        (dcm("111041", "Outline"), outline(mark, finding["radius_mm"])),
+    )
+    geometry = [
+        content.coordinates(
+            "HAS PROPERTIES", name, points, _in_library("SELECTED FROM", library, mark.image["id"])
+        )
+        for name, points in shapes
+    ]
+    properties = [
+        _must_be_shown(),
+        *content.algorithm("HAS PROPERTIES", study),
+        content.certainty("HAS PROPERTIES", mark),
+        *geometry,
+    ]
+    return container(
+        "INFERRED FROM",
+        dcm("111034", "Individual Impression/Recommendation"),
+        [
+            _must_be_shown(),
+            code("CONTAINS", dcm("111059", "Single Image Finding"), _DENSITY, properties),
+        ],
+    )
+
+
+def _must_be_shown() -> Dataset:
+    intent = dcm("111150", "Presentation Required: Rendering device is expected to present")
+    return code("HAS CONCEPT MOD", dcm("111056", "Rendering Intent"), intent)
+
+
+def _detections(study: ReportedStudy, library: Library, status: Code) -> Iterator[Dataset]:
+    """TID 4015 and 4017."""
+
+    def performed(name: Code, subjects: list[Dataset]) -> Dataset:
+        properties = [*content.algorithm("HAS PROPERTIES", study), *subjects]
+        detection = code("CONTAINS", dcm("111022", "Detection Performed"), _DENSITY, properties)
+        return container("INFERRED FROM", name, [detection])
+
+    def images(*, screened: bool) -> list[Dataset]:
+        chosen = [source.id for source in library.values() if source.screened == screened]
+        return [_in_library("HAS PROPERTIES", library, image_id) for image_id in chosen]
+
+    if status in (_SUCCEEDED, _PARTLY_SUCCEEDED):
+        yield performed(dcm("111063", "Successful Detections"), images(screened=True))
+    if status in (_FAILED, _PARTLY_SUCCEEDED):
+        # An image too damaged to refer to is owned up to as a failure on the study's series.
+        subjects = images(screened=False) or [
+            content.item("HAS PROPERTIES", "UIDREF", dcm("112002", "Series Instance UID"), UID=each)
+            for each in dict.fromkeys(source.series_uid for source in library.values())
+        ]
+        yield performed(dcm("111025", "Failed Detections"), subjects)

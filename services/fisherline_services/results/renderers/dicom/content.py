@@ -1,0 +1,137 @@
+"""Content items, and the document around them, for both structured reports (PS3.3 C.17, C.18).
+
+Relationships have their wire names, so that a tree reads like its template in PS3.16.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from pydicom import Dataset, uid
+from pydicom.valuerep import format_number_as_ds
+
+from fisherline.formats.dicom_codes import Code, dcm
+from fisherline.formats.dicom_writing import coded, dataset
+from fisherline_services.results.presentation import Mark
+from fisherline_services.results.renderers.dicom.instance import (
+    algorithm_version,
+    instance_uid,
+    report_instance,
+    series_uid,
+)
+from fisherline_services.results.renderers.dicom.study import ReportedStudy, Source
+
+Items = Iterable[Dataset]
+
+
+def template_sequence(identifier: str) -> list[Dataset]:
+    return [dataset(MappingResource="DCMR", TemplateIdentifier=identifier)]
+
+
+def item(
+    relationship: str, value_type: str, name: Code | None, children: Items = (), **value: object
+) -> Dataset:
+    node = dataset(RelationshipType=relationship, ValueType=value_type, **value)
+    if name is not None:
+        node.ConceptNameCodeSequence = coded(name)
+    if content := list(children):
+        node.ContentSequence = content
+    return node
+
+
+def container(relationship: str, name: Code, children: Items) -> Dataset:
+    return item(relationship, "CONTAINER", name, children, ContinuityOfContent="SEPARATE")
+
+
+def code(relationship: str, name: Code, value: Code, children: Items = ()) -> Dataset:
+    return item(relationship, "CODE", name, children, ConceptCodeSequence=coded(value))
+
+
+def text(relationship: str, name: Code, value: str) -> Dataset:
+    return item(relationship, "TEXT", name, TextValue=value)
+
+
+def number(relationship: str, name: Code, value: float, unit: Code) -> Dataset:
+    measured = dataset(
+        NumericValue=format_number_as_ds(float(value)), MeasurementUnitsCodeSequence=coded(unit)
+    )
+    return item(relationship, "NUM", name, MeasuredValueSequence=[measured])
+
+
+def image(relationship: str, source: Source, children: Items = ()) -> Dataset:
+    return item(relationship, "IMAGE", None, children, ReferencedSOPSequence=[source.reference()])
+
+
+def coordinates(relationship: str, name: Code, points: list[float], origin: Dataset) -> Dataset:
+    """A point or a polyline. `origin` is the SELECTED FROM item that gives its image."""
+    shape = "POINT" if len(points) == 2 else "POLYLINE"
+    return item(relationship, "SCOORD", name, [origin], GraphicType=shape, GraphicData=points)
+
+
+def certainty(relationship: str, mark: Mark) -> Dataset:
+    """The score. It is never sent as Probability of cancer, which it is not."""
+    percent = round(100 * mark.finding["score"], 1)
+    name = dcm("111012", "Certainty of Finding")
+    return number(relationship, name, percent, Code("%", "UCUM", "Percent"))
+
+
+def algorithm(relationship: str, study: ReportedStudy) -> list[Dataset]:
+    """TID 4019."""
+    return [
+        text(relationship, dcm("111001", "Algorithm Name"), "Fisherline masses (research)"),
+        text(relationship, dcm("111003", "Algorithm Version"), algorithm_version(study)),
+    ]
+
+
+def document(
+    study: ReportedStudy,
+    sop_class: uid.UID,
+    template: str,
+    title: Code,
+    content: Items,
+    evidence: Sequence[Source],
+) -> Dataset:
+    """An unverified document whose first item is its language, followed by `content`."""
+    language = code(
+        "HAS CONCEPT MOD",
+        dcm("121049", "Language of Content Item and Descendants"),
+        Code("en", "RFC5646", "English"),
+    )
+    report = report_instance(study, sop_class)
+    report.update(
+        dataset(
+            ContentDate=report.InstanceCreationDate,
+            ContentTime=report.InstanceCreationTime,
+            CompletionFlag="COMPLETE",
+            VerificationFlag="UNVERIFIED",
+            PreliminaryFlag="PRELIMINARY",
+            ReferencedPerformedProcedureStepSequence=[],
+            PerformedProcedureCodeSequence=[],
+            ValueType="CONTAINER",
+            ConceptNameCodeSequence=coded(title),
+            ContinuityOfContent="SEPARATE",
+            ContentTemplateSequence=template_sequence(template),
+            ContentSequence=[language, *content],
+        )
+    )
+    if evidence:
+        report.CurrentRequestedProcedureEvidenceSequence = _by_series(
+            study, [(source.series_uid, source.reference()) for source in evidence]
+        )
+    if earlier := study.supersedes_report_id:
+        predecessor = dataset(
+            ReferencedSOPClassUID=sop_class,
+            ReferencedSOPInstanceUID=instance_uid(earlier, sop_class),
+        )
+        report.PredecessorDocumentsSequence = _by_series(
+            study, [(series_uid(earlier, sop_class), predecessor)]
+        )
+    return report
+
+
+def _by_series(study: ReportedStudy, references: list[tuple[str, Dataset]]) -> list[Dataset]:
+    """The Hierarchical SOP Instance Reference Macro, from (series UID, reference) pairs."""
+    series = defaultdict(list)
+    for key, reference in references:
+        series[key].append(reference)
+    items = [dataset(SeriesInstanceUID=k, ReferencedSOPSequence=v) for k, v in series.items()]
+    return [dataset(StudyInstanceUID=study.uid, ReferencedSeriesSequence=items)]

@@ -1,0 +1,128 @@
+"""What a DICOM report is made from."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+
+from fisherline.domain.cases import Kind, Patient
+from fisherline.domain.verdicts import ImageResult, Outcome, Verdict
+from fisherline.errors import Refused
+from fisherline.formats.dicom_writing import dataset
+from fisherline_services.results.presentation import Mark, marks_of
+
+_OUTLINE_CORNERS = 32
+
+
+def values(header: Dataset, keyword: str) -> list[str]:
+    """An attribute's values as text, and none if it is absent or garbled."""
+    try:
+        value = header.get(keyword)
+    except ValueError:
+        return []
+    each = value if isinstance(value, MultiValue | list) else [value]
+    return [str(one).strip() for one in each if one is not None]
+
+
+def value(header: Dataset, keyword: str) -> str:
+    return next(iter(values(header, keyword)), "")
+
+
+@dataclass(frozen=True)
+class Source:
+    """An image whose header says enough for a report to refer to it."""
+
+    id: str
+    header: Dataset
+    result: ImageResult | None  # a failed run has none
+
+    @property
+    def screened(self) -> bool:
+        return self.result is not None and self.result["screened"]
+
+    @property
+    def series_uid(self) -> str:
+        return value(self.header, "SeriesInstanceUID")
+
+    def reference(self) -> Dataset:
+        return dataset(
+            ReferencedSOPClassUID=value(self.header, "SOPClassUID"),
+            ReferencedSOPInstanceUID=value(self.header, "SOPInstanceUID"),
+        )
+
+
+@dataclass(frozen=True)
+class ReportedStudy:
+    """Raises Refused for a verdict that belongs to no DICOM study, such as a manifest's."""
+
+    verdict: Verdict
+    patient: Patient  # the current identity, which wins over the headers wherever it is not empty
+    headers: Mapping[str, Dataset]  # by input id, without pixels; damaged images may be missing
+    picture: Callable[[str], bytes]  # the JPEG that the verdict names
+    report_id: str
+    supersedes_report_id: str | None = None
+
+    def __post_init__(self) -> None:
+        is_study = self.headers or re.fullmatch(r"\d+(\.\d+)+", self.verdict["key"])
+        if self.verdict["kind"] != Kind.MAMMOGRAPHY or not is_study:
+            cause = "It is not of a DICOM mammography study, so a PACS has nowhere to file it."
+            raise Refused(f"verdict {self.verdict['id']}", cause)
+
+    @cached_property
+    def sources(self) -> list[Source]:
+        results = {image["id"]: image for image in self.verdict.get("images", ())}
+        needed = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
+        return [
+            Source(input_id, header, results.get(input_id))
+            for input_id, header in sorted(self.headers.items())
+            if all(value(header, keyword) for keyword in needed)
+        ]
+
+    @cached_property
+    def marks(self) -> list[Mark]:
+        """A flagged study always shows something: its best candidate, if none was marked."""
+        marks = marks_of(self.verdict)
+        if marks or self.verdict["outcome"] != Outcome.FLAGGED:
+            return marks
+        candidates = (
+            Mark(1, image, finding)
+            for image in self.verdict.get("images", ())
+            for finding in image.get("findings", ())
+        )
+        return sorted(candidates, key=lambda mark: -mark.finding["score"])[:1]
+
+    def marks_on(self, image_id: str) -> list[Mark]:
+        return [mark for mark in self.marks if mark.image["id"] == image_id]
+
+    def stated(self, keyword: str) -> str:
+        """A study's or patient's attribute, from the first image that has it."""
+        found = (value(self.headers[input_id], keyword) for input_id in sorted(self.headers))
+        return next(filter(None, found), "")
+
+    @property
+    def uid(self) -> str:
+        return self.stated("StudyInstanceUID") or self.verdict["key"]
+
+
+def outline(mark: Mark, radius_mm: float) -> list[float]:
+    """A closed ring as x, y, x, y ... in stored pixels, kept inside the image.
+
+    A polyline stays round on pixels that are not square, where DICOM's circle would not.
+    """
+    image, finding = mark.image, mark.finding
+    points = []
+    for corner in range(_OUTLINE_CORNERS):
+        angle = math.tau * corner / _OUTLINE_CORNERS
+        x = finding["x"] + radius_mm * math.cos(angle) / image["mm_x"]
+        y = finding["y"] + radius_mm * math.sin(angle) / image["mm_y"]
+        points += [min(max(x, 0.0), image["width"]), min(max(y, 0.0), image["height"])]
+    return [float(round(each, 1)) for each in points + points[:2]]
+
+
+def ring(mark: Mark) -> list[float]:
+    """The outline that is drawn. It stands clear of the margin that a reader needs to see."""
+    return outline(mark, 1.25 * mark.finding["radius_mm"] + 2)

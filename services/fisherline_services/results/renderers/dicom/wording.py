@@ -1,0 +1,63 @@
+"""What every DICOM report says in words, so that the four forms cannot disagree."""
+
+from collections import defaultdict
+
+from fisherline import NOTICE
+from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Outcome
+from fisherline.pages.rendering import count
+from fisherline_services.results.presentation import score, view_name
+from fisherline_services.results.renderers.dicom.study import ReportedStudy
+
+MAX_REASONS = 12  # different reasons for not screening an image that a report spells out
+
+_HEADLINES = {
+    Outcome.FLAGGED: "Flagged for review",
+    Outcome.NOT_FLAGGED: "Not flagged",
+    Outcome.UNCLEAR: "INCOMPLETE: not fully screened",
+    Outcome.UNSUITABLE: "NOT SCREENED: unsuitable",
+    Outcome.FAILED: "NOT SCREENED: screening failed",
+}
+
+
+def headline(study: ReportedStudy) -> str:
+    return _HEADLINES[study.verdict["outcome"]]
+
+
+def account(study: ReportedStudy) -> list[str]:
+    """What was found and what was not looked at, a line each."""
+    verdict = study.verdict
+    lines = [f"{headline(study)}."]
+    if verdict["outcome"] in (Outcome.FLAGGED, Outcome.NOT_FLAGGED):
+        screened = sum(image["screened"] for image in verdict.get("images", ()))
+        lines[0] += f" Study score {score(verdict['score'])}"
+        if "threshold" in verdict:
+            lines[0] += f", flagged from {score(verdict['threshold'])}"
+        lines[0] += f". {count(len(study.marks), 'mark')} on {count(screened, 'screened image')}."
+    else:
+        lines[0] += " This is not a negative result."
+    lines += verdict["reasons"]
+    if missing := verdict.get("missing_views"):
+        lines.append(f"Missing views: {', '.join(missing)}.")
+    lines += _unscreened(study)
+    if study.supersedes_report_id:
+        lines.append(f"Amendment: replaces report {study.supersedes_report_id}.")
+    return lines
+
+
+def cautions(study: ReportedStudy) -> list[str]:
+    simulated = ["Simulated data: no real patient."] if study.verdict["simulated"] else []
+    return [*simulated, NOTICE, MAMMOGRAPHY_LIMITS]
+
+
+def _unscreened(study: ReportedStudy) -> list[str]:
+    views: dict[str | None, list[str]] = defaultdict(list)
+    for image in study.verdict.get("images", ()):
+        if not image["screened"]:
+            views[image["reason"]].append(view_name(image))
+    lines = [
+        f"{count(len(names), 'image')} not screened ({', '.join(dict.fromkeys(names))}): {reason}"
+        for reason, names in views.items()
+    ]
+    if len(lines) > MAX_REASONS:
+        lines[MAX_REASONS:] = ["More images were not screened, for other reasons."]
+    return lines

@@ -1,0 +1,99 @@
+"""A simulated study under each outcome, ready for the DICOM renderers."""
+
+from functools import cache
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pydicom
+from PIL import Image
+
+from fisherline.domain.cases import Patient
+from fisherline_services.results.renderers.dicom import ReportedStudy
+from fisherline_workers.simulate.mammograms import simulate_study
+from tests.support import verdicts
+from tests.support.dicom_files import SHAPE
+
+TRUNCATED = "The file is truncated."
+
+
+@cache
+def _simulated():
+    with TemporaryDirectory() as folder:
+        study = simulate_study(Path(folder), 1, mass=True, shape=SHAPE)
+        return study, [path.read_bytes() for path in study.paths]
+
+
+@cache
+def _previews():
+    previews = {}
+    for content in _simulated()[1]:
+        image, buffer = pydicom.dcmread(BytesIO(content)), BytesIO()
+        Image.fromarray((image.pixel_array >> 4).astype("u1")).save(buffer, "JPEG")
+        previews[image.SOPInstanceUID] = buffer.getvalue()
+    return previews
+
+
+def _screened(header, masses):
+    findings = [
+        verdicts.finding(0.91, mass.region.x, mass.region.y) | {"radius_mm": mass.region.radius_mm}
+        for mass in masses
+        if mass.image_id == header.SOPInstanceUID
+    ]
+    return verdicts.mammogram(
+        header.ImageLaterality,
+        header.ViewPosition,
+        *findings,
+        verdicts.finding(0.02, 100, 200, marked=False),
+        id=header.SOPInstanceUID,
+        picture=header.SOPInstanceUID,
+        height=SHAPE[0],
+        width=SHAPE[1],
+        mm_x=0.4,
+        mm_y=0.4,
+    )
+
+
+def _unscreened(image, reason):
+    return verdicts.unscreened(image["id"], reason, side=image["side"], view=image["view"])
+
+
+SITUATIONS = (
+    "flagged",
+    "flagged in part",
+    "not_flagged",
+    "unclear",
+    "unclear without a header",
+    "unsuitable",
+    "failed",
+    "failed without headers",
+)
+
+
+def reported(situation, patient=Patient(), report_id="report-1", supersedes=None):
+    """One of SITUATIONS, whose first word is the outcome."""
+    study, files = _simulated()
+    headers = [pydicom.dcmread(BytesIO(content), stop_before_pixels=True) for content in files]
+    outcome = situation.split()[0]
+    images = [_screened(each, study.masses if outcome == "flagged" else ()) for each in headers]
+    score, reasons = 0.91 if outcome == "flagged" else 0.02, []
+    if outcome == "unclear" or situation == "flagged in part":
+        images[0] = _unscreened(images[0], TRUNCATED)
+        reasons = ["An image could not be read."]
+    elif outcome == "unsuitable":
+        images = [_unscreened(image, "The breast has an implant.") for image in images]
+        score, reasons = None, ["No image could be screened."]
+    elif outcome == "failed":
+        images, score, reasons = [], None, ["The worker stopped three times on this case."]
+    kept = {"unclear without a header": headers[1:], "failed without headers": []}
+    verdict = verdicts.verdict(
+        "mammography", study.uid, outcome, score, reasons=reasons, images=images, threshold=0.5
+    )
+    return ReportedStudy(
+        verdict | {"simulated": True},
+        patient,
+        {each.SOPInstanceUID: each for each in kept.get(situation, headers)},
+        _previews().__getitem__,
+        report_id,
+        supersedes,
+    )
