@@ -52,7 +52,7 @@ def describe(path: Path) -> ImageInfo:
 def read_pixels(path: Path) -> NDArray[Any]:
     """The image as stored: (rows, columns) grey or (rows, columns, 3) RGB, uint8 or uint16.
 
-    Wholly transparent pixels are white, like bare glass. Raises `Refused`.
+    Wholly transparent pixels are black, as outside a field of view. Raises `Refused`.
     """
     with _opened(path) as image:
         if _has_deep_colour(image):
@@ -136,7 +136,7 @@ def _decode_deep_colour(path: Path) -> NDArray[Any]:
 
 def _without_alpha(pixels: NDArray[Any]) -> NDArray[Any]:
     opaque = pixels[..., :-1].copy()
-    opaque[pixels[..., -1] == 0] = np.iinfo(pixels.dtype).max
+    opaque[pixels[..., -1] == 0] = 0
     return opaque if opaque.shape[2] == 3 else opaque[..., 0]
 
 

@@ -1,0 +1,101 @@
+"""From a specimen's fields and slides to the features of its chosen nuclei."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fisherline.domain.cases import Input
+from fisherline.domain.verdicts import ImageResult
+from fisherline.errors import FisherlineError, Refused, Unsuitable
+from fisherline.formats.cell_tables import Cells
+from fisherline_workers.cytology.nuclei.features import feature_names
+from fisherline_workers.cytology.nuclei.findings import Findings, examine
+from fisherline_workers.cytology.nuclei.recipe import FEATURES_VERSION, Recipe, recipe_for
+from fisherline_workers.cytology.nuclei.scans import scans_of
+from fisherline_workers.cytology.nuclei.segmentation import Segmenter, shipped_segmenter
+from fisherline_workers.cytology.nuclei.selection import USED
+from fisherline_workers.pipeline import picture_name
+
+__all__ = ["Measurement", "Recipe", "measure_specimen", "recipe_for"]
+
+MAX_PICTURED_FIELDS = 30
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    cells: Cells  # the chosen nuclei
+    left_out: dict[str, int]  # the others, by reason
+    fields: list[ImageResult]  # one for each field, slide or level of a slide
+    unreadable: int  # how many of those were refused, so that nuclei may have been missed
+    background: NDArray[np.float64]  # (3,): the mean colour of the glass, from 0 to 255
+    pictures: dict[str, bytes]  # outlined fields, by the name that `fields` gives
+    crops: Sequence[bytes] = ()
+
+    def crop(self, index: int) -> bytes:
+        """A JPEG of the nucleus in row `index` of `cells`, if pictures were asked for."""
+        return self.crops[index]
+
+
+def measure_specimen(
+    inputs: Sequence[Input], recipe: Recipe, *, pictures: bool, segmenter: Segmenter | None = None
+) -> Measurement:
+    """Measure every field and slide. One that cannot be used gets a reason and stops nothing.
+
+    `segmenter` is needed if the recipe's is not the shipped one.
+    """
+    segmenter = segmenter or shipped_segmenter()
+    if (recipe.segmenter, recipe.version) != (segmenter.sha256, FEATURES_VERSION):
+        raise FisherlineError(
+            "The model's nuclei were found or measured in another way than this version of"
+            " Fisherline does it. Train the model again."
+        )
+    names = feature_names(recipe.mm_per_px is not None)
+    fields: list[ImageResult] = []
+    rows, glass, crops = [np.empty((0, len(names)))], [], list[bytes]()
+    outlined: dict[str, bytes] = {}
+    reasons: Counter[str] = Counter()
+    unreadable = 0
+    for scan in scans_of(inputs):
+        try:
+            found = examine(scan, recipe, segmenter, pictures=pictures)
+        except Refused as refusal:
+            unreadable += not isinstance(refusal, Unsuitable)
+            fields += [_unscreened(each.id, refusal.cause) for each in scan.inputs]
+            continue
+        fields.append(_result(found))
+        if found.picture and len(outlined) < MAX_PICTURED_FIELDS:
+            fields[-1]["picture"] = picture_name(found.picture)
+            outlined[fields[-1]["picture"]] = found.picture
+        fields += [
+            _unscreened(each.id, "is part of a slide that is listed under another of its files.")
+            for each in scan.inputs
+            if each.id != found.id
+        ]
+        rows.append(found.features[found.reasons == USED])
+        reasons.update(found.reasons[found.reasons != USED].tolist())
+        glass.append(found.glass)
+        crops += found.crops
+    cells = Cells(names, np.concatenate(rows))
+    background = np.mean(glass or [np.zeros(3)], axis=0)
+    return Measurement(cells, dict(reasons), fields, unreadable, background, outlined, crops)
+
+
+def _result(found: Findings) -> ImageResult:
+    result = ImageResult(id=found.id, screened=True, reason=None)
+    if found.flaw:
+        result = _unscreened(found.id, found.flaw)
+    result["width"], result["height"] = found.size
+    result["nuclei"] = int(np.sum(found.reasons == USED))
+    if found.mm:
+        result["mm_x"], result["mm_y"] = found.mm
+    return result
+
+
+def _unscreened(input_id: str, cause: str) -> ImageResult:
+    """A cause may be worded to follow a file's name, which a reason does not hold."""
+    needs_subject = cause.startswith(("is ", "has ", "shows ", "cannot ", "does "))
+    reason = f"It {cause}" if needs_subject else cause[:1].upper() + cause[1:]
+    return ImageResult(id=input_id, screened=False, reason=reason)

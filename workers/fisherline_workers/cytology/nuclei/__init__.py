@@ -1,0 +1,1 @@
+"""From the pixels of a field to outlined, chosen and measured nuclei."""

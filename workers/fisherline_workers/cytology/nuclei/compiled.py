@@ -1,0 +1,20 @@
+"""How the loops over a nucleus's pixels are compiled, and the arrays that they work on."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.uint8]
+Plane = NDArray[np.float32]
+Row = NDArray[np.float64]
+
+_Function = TypeVar("_Function", bound=Callable[..., object])
+
+
+def compiled(function: _Function) -> _Function:
+    """Sums may be reordered, and 0 / 0 is NaN: a speck gets empty features, not an exception."""
+    jit = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
+    return cast(_Function, jit(function))

@@ -1,0 +1,162 @@
+"""What `fisherline measure` writes: a label image for each field, and one table of nuclei."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from fisherline.domain.cases import Input, Kind, Skipped, Submission
+from fisherline.errors import Refused, Unsuitable
+from fisherline.formats.sources import Options, discover
+from fisherline.formats.tables import write_csv
+from fisherline_workers.cytology.nuclei.features import feature_names
+from fisherline_workers.cytology.nuclei.findings import Findings, examine
+from fisherline_workers.cytology.nuclei.recipe import Recipe, recipe_for
+from fisherline_workers.cytology.nuclei.scans import scans_of
+from fisherline_workers.cytology.nuclei.segmentation import Segmenter, read_segmenter
+from fisherline_workers.cytology.nuclei.selection import USED
+from fisherline_workers.cytology.nuclei.survey import resized_labels
+
+BOOKKEEPING = ("image", "specimen", "nucleus", "x", "y", "used", "reason")
+MAX_LABELS = 2**16 - 1
+
+
+@dataclass(slots=True)
+class Tally:
+    images: int = 0
+    refused: int = 0
+    skipped: int = 0
+    nuclei: Counter[str] = field(default_factory=Counter)  # by reason, `USED` included
+
+
+def export_measurements(
+    paths: Sequence[Path],
+    out: Path,
+    options: Options,
+    nucleus_px: float | None,
+    segmenter: Path | None,
+    *,
+    outlines: bool,
+    tell: Callable[[str], None],
+) -> Tally:
+    """Measure all images under `paths`. `tell` hears of each that is refused or of no use."""
+    export = _Export(out, tell, outlines)
+    specimens = export.gather(paths, options)
+    if inputs := [each for specimen in specimens.values() for each in specimen]:
+        recipe = recipe_for(inputs, nucleus_px, segmenter)
+        out.mkdir(parents=True, exist_ok=True)
+        header = (*BOOKKEEPING, *feature_names(recipe.mm_per_px is not None))
+        partial = out / "cells.csv.partial"
+        write_csv(partial, header, export.rows(specimens, recipe, read_segmenter(segmenter)))
+        partial.replace(out / "cells.csv")
+    return export.tally
+
+
+def output_names(files: Sequence[Path]) -> dict[Path, Path]:
+    """A name of its own for each file, without suffix, for outputs that share a folder.
+
+    Where stems repeat, the folders below the files' common one are mirrored.
+    """
+    if len({each.stem.casefold() for each in files}) == len(files):
+        return {each: Path(each.stem) for each in files}
+    folders = zip(*(each.parent.parts for each in files), strict=False)
+    shared = next((n for n, parts in enumerate(folders) if len(set(parts)) > 1), None)
+    shared = min(len(each.parent.parts) for each in files) if shared is None else shared
+    names = {each: Path(*each.parent.parts[shared:], each.stem) for each in files}
+    uses = Counter(str(name).casefold() for name in names.values())
+    return {
+        each: name.parent / each.name if uses[str(name).casefold()] > 1 else name
+        for each, name in names.items()
+    }
+
+
+class _Export:
+    def __init__(self, out: Path, tell: Callable[[str], None], outlines: bool) -> None:
+        self._out, self._tell, self._outlines = out, tell, outlines
+        self._sources: dict[Path, str] = {}
+        self.tally = Tally()
+
+    def gather(self, paths: Sequence[Path], options: Options) -> dict[str, list[Input]]:
+        specimens: dict[str, list[Input]] = {}
+        for found in discover(paths, options):
+            if isinstance(found, Refused):
+                self._refuse(found)
+            elif isinstance(found, Skipped) or isinstance(found.input.data, bytes):
+                self.tally.skipped += 1
+            elif found.input.mask_of and not options.masks:
+                continue  # it may be the output of an earlier run, or the truth to compare with
+            elif self._is_cytology(found):
+                specimens.setdefault(found.key, []).append(found.input)
+                self._sources[found.input.path] = found.source
+        return specimens
+
+    def rows(
+        self, specimens: dict[str, list[Input]], recipe: Recipe, segmenter: Segmenter
+    ) -> Iterator[list[object]]:
+        files = {each.path for inputs in specimens.values() for each in inputs if not each.mask_of}
+        real = {each: Path(os.path.normpath(each.absolute())) for each in files}
+        names = output_names(sorted(set(real.values())))
+        for specimen, inputs in specimens.items():
+            paths = {each.id: each.path for each in inputs}
+            for scan in scans_of(inputs):
+                try:
+                    found = examine(scan, recipe, segmenter, pictures=self._outlines)
+                    path = paths[found.id]
+                    name = names[real[path]]
+                    self._write_images(found, self._out / name)
+                except Unsuitable:
+                    self.tally.skipped += 1
+                except Refused as refusal:
+                    self._refuse(Refused(self._sources[scan.inputs[0].path], refusal.cause))
+                else:
+                    self.tally.images += 1
+                    self.tally.nuclei.update(found.reasons.tolist())
+                    if found.flaw:
+                        self._tell(f"{self._sources[path]}: {found.flaw}")
+                    yield from _rows(found, (name.parent / path.name).as_posix(), specimen)
+
+    def _is_cytology(self, found: Submission) -> bool:
+        if found.kind is not Kind.CYTOLOGY:
+            self._refuse(Refused(found.source, found.input.damage or "is not a microscope image."))
+        return found.kind is Kind.CYTOLOGY
+
+    def _refuse(self, refusal: Refused) -> None:
+        self.tally.refused += 1
+        self._tell(str(refusal))
+
+    def _write_images(self, found: Findings, stem: Path) -> None:
+        stem.parent.mkdir(parents=True, exist_ok=True)
+        if found.labels is not None:
+            if len(found.reasons) > MAX_LABELS:
+                cause = f"has more nuclei than 16 bits can number ({MAX_LABELS:,}). Split it."
+                raise Refused(found.id, cause)
+            labels = resized_labels(found.labels, found.size).astype(np.uint16)
+            stem.with_name(f"{stem.name}.labels.png").write_bytes(
+                cv2.imencode(".png", labels)[1].data
+            )
+        if found.picture:
+            stem.with_name(f"{stem.name}.outlines.jpg").write_bytes(found.picture)
+
+
+def _rows(found: Findings, image: str, specimen: str) -> Iterator[list[object]]:
+    columns = (
+        found.centres.round(1).tolist(),
+        found.reasons.tolist(),
+        found.features.round(6).tolist(),
+    )
+    for number, (centre, reason, features) in enumerate(zip(*columns, strict=True), 1):
+        values = [None if math.isnan(each) else each for each in features]
+        yield [
+            image,
+            specimen,
+            number,
+            *centre,
+            "true" if reason == USED else "false",
+            reason,
+            *values,
+        ]

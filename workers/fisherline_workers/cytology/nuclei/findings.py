@@ -1,0 +1,72 @@
+"""All that is kept of one field or slide once its pixels are let go."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fisherline_workers.cytology.nuclei.pictures import nucleus_crop, outlined_field
+from fisherline_workers.cytology.nuclei.recipe import Recipe
+from fisherline_workers.cytology.nuclei.scans import Scan
+from fisherline_workers.cytology.nuclei.segmentation import Labels, Segmenter
+from fisherline_workers.cytology.nuclei.selection import SURPLUS, USED
+from fisherline_workers.cytology.nuclei.survey import BLANK, survey
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """The arrays have a row for every nucleus found."""
+
+    id: str  # of the input that was measured
+    size: tuple[int, int]  # its width and height as stored
+    mm: tuple[float, float] | None  # its pixel size, across and down
+    features: NDArray[np.float64]
+    centres: NDArray[np.float64]
+    reasons: NDArray[np.str_]
+    flaw: str | None  # why none of it is used
+    glass: NDArray[np.float64]  # from 0 to 255
+    labels: Labels | None  # at the recipe's pixel size; a sampled slide has none
+    picture: bytes | None  # the field, or the slide's tile with the most nuclei used
+    crops: list[bytes]  # of the nuclei used
+
+
+def examine(scan: Scan, recipe: Recipe, segmenter: Segmenter, *, pictures: bool) -> Findings:
+    """Raises `Refused` if any part that is sampled cannot be read."""
+    features, centres, reasons, glass = [], [], [], []
+    flaws: Counter[str | None] = Counter()
+    picture, most, crops = None, -1, []
+    with scan.open(recipe.mm_per_px) as view:
+        for patch in survey(view, scan.mask, recipe, segmenter):
+            features.append(patch.nuclei.in_units(recipe.mm_per_px))
+            centres.append(patch.centres)
+            reasons.append(patch.reasons)
+            glass.append(patch.glass * 255 / np.iinfo(patch.pixels.dtype).max)
+            flaws[patch.flaw] += 1
+            if pictures:
+                chosen = patch.nuclei.centres[patch.used]
+                crops += [
+                    nucleus_crop(patch.pixels, patch.glass, c, recipe.nucleus_px) for c in chosen
+                ]
+                if len(chosen) > most:
+                    most = len(chosen)
+                    picture = outlined_field(patch.pixels, patch.glass, patch.labels, patch.used)
+    all_reasons = np.concatenate(reasons)
+    used = np.flatnonzero(all_reasons == USED)
+    if view.sampled and len(used) > recipe.max_nuclei:
+        kept = np.linspace(0, len(used) - 1, recipe.max_nuclei).round().astype(int)
+        all_reasons[np.delete(used, kept)] = SURPLUS
+        crops = crops and [crops[each] for each in kept]
+    return Findings(
+        id=view.id,
+        size=view.level.size,
+        mm=(view.mm_x, view.mm_y) if view.mm_x and view.mm_y else None,
+        features=np.concatenate(features),
+        centres=np.concatenate(centres),
+        reasons=all_reasons,
+        flaw=None if None in flaws else max(flaws, key=lambda each: (each != BLANK, flaws[each])),
+        glass=np.median(glass, axis=0) if view.sampled else glass[0],
+        labels=None if view.sampled else patch.labels,
+        picture=picture,
+        crops=crops,
+    )

@@ -1,0 +1,96 @@
+"""Teaching the segmenter a laboratory's own stain, from fields whose nuclei are outlined."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from fisherline.domain.cases import Input, Kind, Submission
+from fisherline.errors import FisherlineError, Refused
+from fisherline.formats.sources import Options, discover
+from fisherline_workers.cytology.nuclei.agreement import Agreement, agreement
+from fisherline_workers.cytology.nuclei.lessons import Batch, OutlinedField, batches
+from fisherline_workers.cytology.nuclei.scans import scans_of
+from fisherline_workers.cytology.nuclei.segmentation import Segmenter, shipped_segmenter
+from fisherline_workers.cytology.nuclei.survey import read_outlines
+
+HELD_OUT_EVERY = 5
+REAL_SHARE = {True: 0.25, False: 0.6}
+"""Of each batch: little when training from scratch, so that no one stain dominates."""
+
+
+@dataclass(frozen=True, slots=True)
+class Retraining:
+    segmenter: Segmenter
+    trained_on: int
+    held_out: int
+    f1_shipped: float  # both on the fields held out
+    f1: float
+
+
+def outlined_fields(
+    paths: Sequence[Path], masks: Path | None, nucleus_px: float, tell: Callable[[str], None]
+) -> list[OutlinedField]:
+    """Every field under `paths` that has a mask. `tell` hears of the others."""
+    specimens: dict[str, list[Input]] = {}
+    for found in discover(paths, Options(kind=Kind.CYTOLOGY, masks=masks)):
+        if isinstance(found, Submission):
+            specimens.setdefault(found.key, []).append(found.input)
+        elif isinstance(found, Refused):
+            tell(str(found))
+    fields = []
+    for scan in (each for inputs in specimens.values() for each in scans_of(inputs)):
+        try:
+            with scan.open(None) as view:
+                if scan.mask is None:
+                    raise Refused(view.id, "has no mask. Save one beside it as <name>_mask.png.")
+                labels = read_outlines(scan.mask, view)
+                fields.append(
+                    OutlinedField(view.level.read(0, 0, *view.level.size), labels, nucleus_px)
+                )
+        except Refused as refusal:
+            tell(f"{scan.inputs[0].path}: {refusal.cause}")
+    return fields
+
+
+def retrain(
+    fields: Sequence[OutlinedField],
+    steps: int,
+    *,
+    from_scratch: bool,
+    seed: int,
+    advance: Callable[[], None],
+) -> Retraining:
+    """Train on four fields in five and measure on the rest. `advance` is called at each step."""
+    if len(fields) < HELD_OUT_EVERY:
+        raise FisherlineError(
+            f"{len(fields)} outlined fields are too few. Give at least {HELD_OUT_EVERY}, each with"
+            " a mask, so that one can be held out."
+        )
+    try:
+        from fisherline_workers.cytology.nuclei.network import fit
+    except ImportError as error:
+        raise FisherlineError(
+            "Training a segmenter needs PyTorch. Install fisherline[training]."
+        ) from error
+    is_held_out = np.arange(1, len(fields) + 1) % HELD_OUT_EVERY == 0
+    held_out = [each for each, out in zip(fields, is_held_out, strict=True) if out]
+    lessons = [each for each, out in zip(fields, is_held_out, strict=True) if not out]
+
+    def counted() -> Iterator[Batch]:
+        for batch in batches(lessons, REAL_SHARE[from_scratch], seed):
+            advance()
+            yield batch
+
+    shipped = shipped_segmenter()
+    trained = Segmenter(fit(counted(), steps, None if from_scratch else shipped.graph, seed))
+    return Retraining(
+        trained, len(lessons), len(held_out), f1_on(held_out, shipped), f1_on(held_out, trained)
+    )
+
+
+def f1_on(fields: Sequence[OutlinedField], segmenter: Segmenter) -> float:
+    """F1 over the nuclei of all the fields together."""
+    each = (agreement(segmenter.segment(f.pixels, f.nucleus_px), f.labels) for f in fields)
+    return sum(each, Agreement()).f1

@@ -1,0 +1,123 @@
+"""A specimen's inputs as things to look at: each field, and each slide with all its levels."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from fisherline.domain.cases import Format, Input
+from fisherline.errors import Refused
+from fisherline.formats import images, slides
+from fisherline.formats.slides import Level
+from fisherline_workers.cytology.nuclei.optics import Pixels
+
+if TYPE_CHECKING:
+    from fisherline.formats.dicom_slides import Micrograph
+
+_SAME_SCALE = 1.1  # a level this much coarser than wanted still does
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """One resolution of a scan, open for reading."""
+
+    id: str  # of the input that holds it
+    level: Level
+    mm_x: float | None
+    mm_y: float | None
+    sampled: bool  # too large to read whole
+
+
+@dataclass(frozen=True, slots=True)
+class Scan:
+    """One field or slide: a single input, or the files of a DICOM pyramid."""
+
+    inputs: tuple[Input, ...]
+    micrographs: tuple["Micrograph", ...] = ()  # one for each input, if they are DICOM
+    mask: Input | None = None
+    refusal: Refused | None = None
+
+    @contextmanager
+    def open(self, mm_per_px: float | None) -> Iterator[View]:
+        """The coarsest level that has this detail, or the finest. Raises `Refused`."""
+        first = self.inputs[0]
+        if self.refusal:
+            raise self.refusal
+        if self.micrographs:
+            yield _choose(list(self._dicom_views()), mm_per_px)
+        elif first.format is Format.SLIDE:
+            with slides.open_slide(first.path) as (levels, own):
+                finest = levels[0].size[0]
+                views = [_view(first, each, own, finest / each.size[0]) for each in levels]
+                yield _choose(views, mm_per_px)
+        else:
+            info = images.describe(first.path)
+            field = _Field(first, (info.width, info.height))
+            mm_x = first.mm_x or info.mm_per_px
+            yield View(first.id, field, mm_x, first.mm_y or mm_x, sampled=False)
+
+    def _dicom_views(self) -> Iterator[View]:
+        from fisherline.formats.dicom_slides import DicomLevel
+
+        def level_of(pair: tuple[Input, "Micrograph"]) -> tuple[int, str]:
+            return -pair[1].size[0], pair[1].concatenation or pair[0].id
+
+        pairs = sorted(zip(self.inputs, self.micrographs, strict=True), key=level_of)
+        for _, members in groupby(pairs, level_of):
+            inputs, parts = zip(*members, strict=True)
+            first, (width, height) = parts[0], parts[0].size
+            stated = inputs[0].mm_x and inputs[0].mm_x * pairs[0][1].size[0] / width
+            large = bool(first.slide) and width * height > slides.LARGEST_TILED_FIELD
+            yield View(
+                inputs[0].id, DicomLevel(parts), first.mm_x or stated, first.mm_y or stated, large
+            )
+
+
+def scans_of(inputs: Sequence[Input]) -> list[Scan]:
+    """Every input but masks and cell tables is in exactly one scan."""
+    masks = {each.mask_of: each for each in inputs if each.format is Format.MASK}
+    scans: list[Scan] = []
+    pyramids: dict[str, list[tuple[Input, Micrograph]]] = {}
+    for each in inputs:
+        if each.format in (Format.MASK, Format.CELLS):
+            continue
+        if each.damage:
+            scans.append(Scan((each,), refusal=Refused(each.id, each.damage)))
+        elif each.format is Format.DICOM:
+            from fisherline.formats.dicom_slides import read_micrograph
+
+            try:
+                micrograph = read_micrograph(each.path)
+            except Refused as refusal:
+                scans.append(Scan((each,), refusal=refusal))
+            else:
+                pyramids.setdefault(micrograph.slide or each.id, []).append((each, micrograph))
+        else:
+            scans.append(Scan((each,), mask=masks.get(each.id)))
+    for members in pyramids.values():
+        files, micrographs = zip(*members, strict=True)
+        scans.append(Scan(files, micrographs, masks.get(files[0].id)))
+    return scans
+
+
+@dataclass(frozen=True, slots=True)
+class _Field:
+    input: Input
+    size: tuple[int, int]
+
+    def read(self, left: int, top: int, width: int, height: int) -> Pixels:
+        return images.read_pixels(self.input.path)[top : top + height, left : left + width]
+
+
+def _view(slide: Input, level: Level, own_mm: float | None, shrink: float) -> View:
+    mm = slide.mm_x or own_mm
+    mm = mm and mm * shrink
+    large = level.size[0] * level.size[1] > slides.LARGEST_TILED_FIELD
+    return View(slide.id, level, mm, mm, large)
+
+
+def _choose(views: list[View], mm_per_px: float | None) -> View:
+    """`views` are finest first. Of equals, the first is taken."""
+    enough = [v for v in views if mm_per_px and v.mm_x and v.mm_x <= _SAME_SCALE * mm_per_px]
+    return min(enough, key=lambda view: view.level.size[0], default=views[0])
