@@ -88,12 +88,12 @@ def test_the_report_states_its_limits_its_model_and_which_cases_are_simulated(tm
 
 def test_a_specimen_shows_its_interval_nuclei_and_fields(tmp_path):
     field = {"id": "f", "screened": True, "reason": None, "nuclei": 31, "picture": "f"}
-    more = {"gallery": [{"picture": "n", "value": 2.5}], "fields": [field] * 13}
+    more = {"gallery": [{"picture": "n", "value": 2.5}], "fields": [field] * 7}
     (row,) = cases_in(write(tmp_path, [specimen("s", 0.75, **more)])).values()
     for text in ("0.625 to 0.875", "Threshold 0.500", "touching: 12", "31 nuclei used", "2.50"):
         assert text in row
-    assert "the first 12 of 13" in row
-    assert row.count("<img") == 1 + 12
+    assert "the first 6 of 7" in row
+    assert row.count("<img") == 1 + 6
 
 
 def test_pictures_go_to_the_most_suspicious_of_each_kind_and_the_rest_say_so(tmp_path, monkeypatch):

@@ -20,7 +20,7 @@ from fisherline_services.results.exports import write_table
 from fisherline_services.results.presentation import templates
 
 MAX_CASES_IN_FULL = 500  # of each kind; the rest keep their line, reasons and file names
-MAX_PICTURE_BYTES = 24_000_000  # of each kind, as embedded
+MAX_PICTURE_BYTES = 40_000_000  # of each kind, as embedded
 
 
 @dataclass(frozen=True, slots=True)

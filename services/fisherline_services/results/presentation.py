@@ -12,7 +12,7 @@ from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Finding, ImageResult,
 from fisherline.pages import charts, environment
 from fisherline.pages.rendering import count, decimal
 
-MAX_FIELDS_SHOWN = 12
+MAX_FIELDS_SHOWN = 6
 SCORE_PLACES = 3
 OUTCOME_NAMES = {outcome: outcome.replace("_", " ").capitalize() for outcome in Outcome}
 
@@ -108,7 +108,9 @@ def gist(verdict: Verdict) -> str:
     images = images_of(verdict)
     if unscreened := sum(not image["screened"] for image in images):
         facts.append(f"{unscreened} of {count(len(images), 'image')} not screened")
-    return " · ".join([*facts, " ".join(verdict["reasons"])] if verdict["reasons"] else facts)
+    if verdict["reasons"]:
+        facts.append(" ".join(verdict["reasons"]))
+    return " · ".join(facts)
 
 
 def _study_facts(verdict: Verdict) -> list[str]:
@@ -129,8 +131,8 @@ def _specimen_facts(verdict: Verdict) -> list[str]:
     facts = []
     if label := verdict.get("label"):
         facts.append(f"Resembles {label}")
-    if interval := verdict.get("interval"):
-        facts.append(f"{score(interval[0])} to {score(interval[1])}")
     if "cells" in verdict:
         facts.append(count(verdict["cells"], "nucleus", "nuclei"))
+    if interval := verdict.get("interval"):
+        facts.append(f"interval {score(interval[0])} to {score(interval[1])}")
     return facts
