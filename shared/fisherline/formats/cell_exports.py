@@ -22,7 +22,9 @@ Coded = tuple[list[str], NDArray[np.intp]]
 """A column as its different texts, and which of them each row has."""
 
 _SPECIMENS_AT_ONCE = 16  # few enough to stay in the cache
-_FEATURES_OF_SINGLE_CELLS = 8  # where each row has an image of its own
+_MOST_DIAGNOSIS_CODES = 8
+_MANY_FEATURES = 8  # more numbers than a manifest or a clinical sheet has
+_ROWS_OF_A_VAGUE_TABLE = 8  # a clinical sheet may have a row for each view or visit
 
 
 def feature_columns(table: Table, specimen_column: str | None = None) -> dict[str, Numbers]:
@@ -53,8 +55,10 @@ def read_specimens(
     features = feature_columns(table, specimen_column)
     if not len(table) or not features:
         raise Unrelated(table.path, "has no rows of measurements and lists no images.")
-    if not named and len(keys) == len(table):
-        raise Unrelated(table.path, "has one row a specimen, so it is no table of cells.")
+    is_vague = not (specimen_column or table.find(columns.SPECIMEN) or facts.is_export)
+    rows_each = _ROWS_OF_A_VAGUE_TABLE if is_vague and len(features) < _MANY_FEATURES else 1
+    if not named and len(table) <= rows_each * len(keys):
+        raise Unrelated(table.path, "has too few rows a specimen to be taken for a table of cells.")
     if "" in keys:
         line = table.lines[np.argmax(specimen_of == keys.index(""))]
         raise Refused(table.path, f"line {line} names no specimen. Fill it in on every row.")
@@ -94,13 +98,13 @@ def read_specimens(
 def lists_images(table: Table) -> bool:
     """Whether a table is a manifest. Cell tables may name an image on each row too."""
     name = table.find((*columns.PATH, *columns.IMAGE))
-    if not name or table.find(columns.OBJECT_NUMBER):
+    if not name or table.find((*columns.OBJECT_NUMBER, "nucleus", "object_type")):
         return False
     if table.find(("radius_mm", "mm_x", "mask", *columns.VIEW)):
         return True
     # An age or a grade beside each image does not make it a table of cells.
     images, _ = table.distinct(name)
-    enough = _FEATURES_OF_SINGLE_CELLS if 2 * len(images) > len(table) else 1
+    enough = _MANY_FEATURES if 2 * len(images) > len(table) else 1
     names = [name for name in table.names if not columns.is_bookkeeping(name)]
     return len(names) < enough or len(feature_columns(table)) < enough
 
@@ -134,6 +138,7 @@ class _Facts:
             table.find(["parent", "roi", "object_type"])
         )
         self.image_number = table.find(columns.IMAGE_NUMBER)
+        self.is_export = bool(self.image_number or self.is_qupath)
         sibling = self.image_number and _sibling(table.path, "Image")
         self.images = read_table(sibling, columns.IMAGE_NUMBER) if sibling else None
 
@@ -149,7 +154,7 @@ class _Facts:
         for synonyms in (columns.SPECIMEN, columns.PATIENT, columns.IMAGE, file_names):
             if found := self._find(synonyms):
                 return found
-        if self.image_number or self.is_qupath:
+        if self.is_export:
             images, codes = self.table.distinct(self.image_number)
             if len(images) == 1:
                 return [self.table.path.stem], codes
@@ -165,7 +170,10 @@ class _Facts:
         # QuPath's class is that of one cell, not the specimen's diagnosis.
         synonyms = tuple(name for name in columns.LABEL if not (self.is_qupath and name == "class"))
         name = self.table.find(synonyms)
-        return self.table.labels(name) if name else self.column(synonyms)
+        texts, codes = self.table.labels(name) if name else self.column(synonyms)
+        # scikit-image and ImageJ number the objects of a mask in a column called "label".
+        is_numbering = len(texts) > _MOST_DIAGNOSIS_CODES and all(map(str.isdigit, texts))
+        return self.table.distinct(None) if is_numbering else (texts, codes)
 
     def column(self, synonyms: tuple[str, ...]) -> Coded:
         return self._find(synonyms) or self.table.distinct(None)

@@ -30,9 +30,13 @@ _BOOKKEEPING = re.compile(
     | .*_id | unnamed_\d+ | \.\.\.\d+ | column_?\d+ | level_0 | \#
     | fold | split | set | batch | group | outcome | used | reason | date | time | timepoint
     | classification | object_type | tma_core | notes? | comments?
+    # What is known of the patient, which would give the diagnosis away.
+    | (.*_)?(label|diagnosis|class)(_(code|num|number|encoded))? | (is_)?(malignant|cancer|tumou?r)
+    | pathology | result | grade | bethesda(_.*)? | age | sex | gender
     # Where a nucleus lies and how it is turned.
     | [xyz]m? | [xyz]_(px|μm|um|mm|pos|position|min|max|centroid|center|centre) | b[xy]
-    | (pos|position|center|centre)_[xyz](_.*)? | (.*_)?(centroid|bbox|bounding_?box).*
+    | (pos|position|center|centre)_[xyz](_.*)? | (.*_)?(bbox|bounding_?box).*
+    | (.*_)?centroid([_-](local|weighted))*([_-]?[xyz012](_.*)?)? | distance_to_annotation.*
     | (.*_)?orientation(_.*)? | angle | feret_?([xy]|angle)
     # The microscope's scale.
     | (um|μm|mm)_per_px | mm_[xy] | nucleus_px
@@ -56,6 +60,11 @@ def column_name(header: str) -> str:
 def role_name(header: str) -> str:
     """A looser spelling for roles: "SpecimenID", "specimen-id" and "Metadata_Specimen_ID" agree."""
     return re.sub(r"[\W_]+", "", column_name(header).removeprefix("metadata_"))
+
+
+def keyword(cell: str) -> str:
+    """The one spelling of a word from a short list, such as a diagnosis or a side."""
+    return column_name(cell).rstrip(".")
 
 
 _ROLE_NAMES = frozenset(role_name(name) for role in _ROLES for name in role)

@@ -15,7 +15,9 @@ _LITTER = frozenset(
 )
 
 
-def walk(folder: Path, visited: set[str], depth: int = 0) -> Iterator[Path | Refused]:
+def walk(
+    folder: Path, visited: set[str], confine_to: Path | None, depth: int = 0
+) -> Iterator[Path | Refused]:
     """A folder's files, then those of its subfolders, without hidden and system files.
 
     `visited` gathers the folders' real paths, so links lead to no folder twice.
@@ -24,24 +26,37 @@ def walk(folder: Path, visited: set[str], depth: int = 0) -> Iterator[Path | Ref
     if real in visited:
         return
     visited.add(real)
-    if depth > MAX_FOLDER_DEPTH:
-        yield Refused(folder, f"is over {MAX_FOLDER_DEPTH} folders deep. Name it directly.")
-        return
     try:
+        if depth > MAX_FOLDER_DEPTH:
+            raise Refused(folder, f"is over {MAX_FOLDER_DEPTH} folders deep. Name it directly.")
+        check_confined(folder, confine_to)
         with os.scandir(folder) as listing:
             entries = sorted(
                 (_is_folder(entry), entry.is_symlink(), entry.name)
                 for entry in listing
                 if not entry.name.startswith((".", "~$")) and entry.name.lower() not in _LITTER
             )
+    except Refused as refusal:
+        yield refusal
+        return
     except OSError as error:
         yield Refused(folder, f"cannot be read: {error.strerror}.")
         return
     for is_folder, _, name in entries:
         if is_folder:
-            yield from walk(folder / name, visited, depth + 1)
+            yield from walk(folder / name, visited, confine_to, depth + 1)
         else:
             yield folder / name
+
+
+def is_under(path: Path, folder: Path) -> bool:
+    """Whether it really is, with links followed."""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(folder))
+
+
+def check_confined(path: Path, folder: Path | None) -> None:
+    if folder and not is_under(path, folder):
+        raise Refused(path, "is a link that leads out of the folder. Send the files themselves.")
 
 
 class FileFinder:

@@ -49,7 +49,7 @@ def listed_file(path: Path, kind: Kind, input_id: str) -> Submission:
     source = str(path)
     try:
         if not path.is_file():
-            raise Refused(path, "is listed in the manifest but missing. Check its path.")
+            raise Refused(path, "is missing, or is not a file. Check its path in the manifest.")
         file_format = image_format(path) or Format.IMAGE
         if file_format is not Format.DICOM:
             return Submission(kind, input_id, plain_input(path, input_id, file_format), source)

@@ -1,18 +1,18 @@
 """Manifests: tables that list image files, the case each belongs to and what is known of it."""
 
 import math
-import os
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fisherline.domain.cases import Format, Kind, Region, Submission
+from fisherline.domain.cases import Kind, Region, Submission
 from fisherline.errors import Refused
 from fisherline.formats import columns
-from fisherline.formats.folders import FileFinder
+from fisherline.formats.folders import FileFinder, is_under
 from fisherline.formats.image_files import listed_file
+from fisherline.formats.mask_files import mask_submission
 from fisherline.formats.tables import Unrelated, read_table
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Listing:
     ) -> None:
         self._table = table
         self._finder = FileFinder()
-        self._confine_to = confine_to and confine_to.resolve()
+        self._confine_to = confine_to
         path_column = table.find(PATH_COLUMNS)
         if not path_column or not len(table):
             raise Unrelated(table.path, 'lists no images in a column "path".')
@@ -137,12 +137,8 @@ class Listing:
     def _check_confined(self, row: int) -> None:
         for name in filter(None, (self._path_column, self._table.find(_MASK))):
             written = self._cells[name][row]
-            if "\0" in written:
-                raise self._refusal(row, name, "is no file name")
-            if self._confine_to and written:
-                real = Path(os.path.realpath(self._file(written)))
-                if not real.is_relative_to(self._confine_to):
-                    raise self._refusal(row, name, "is outside the folder. Send the file with it")
+            if self._confine_to and not is_under(self._file(written), self._confine_to):
+                raise self._refusal(row, name, "is outside the folder. Send the file with it")
 
     def _submission(self, input_id: str, rows: list[int]) -> Submission:
         row = rows[0]
@@ -150,7 +146,7 @@ class Listing:
         stated = replace(
             found.input,
             id=input_id,
-            view=self._cell(row, columns.VIEW).upper() or found.input.view,
+            view=columns.keyword(self._cell(row, columns.VIEW)).upper() or found.input.view,
             simulated=found.input.simulated or bool(self._simulated[row]),
         )
         try:
@@ -180,7 +176,7 @@ class Listing:
         name = self._table.find(columns.SIDE)
         if not name or self.kind is Kind.CYTOLOGY:
             return None
-        if (written := self._cells[name][row].lower()) not in _SIDES:
+        if (written := columns.keyword(self._cells[name][row])) not in _SIDES:
             raise self._refusal(row, name, "is no side. Write LEFT or RIGHT")
         return _SIDES[written]
 
@@ -232,18 +228,6 @@ class Listing:
 
     def _refusal(self, row: int, name: str, problem: str) -> Refused:
         return Refused(self._table.path, self._table.fault(row, name, problem))
-
-
-def mask_submission(field: Submission, path: Path, input_id: str) -> Submission:
-    """The user's own nucleus labels for a field, in the field's case."""
-    mask = replace(
-        listed_file(path, Kind.CYTOLOGY, input_id).input,
-        id=input_id,
-        format=Format.MASK,
-        mask_of=field.input.id,
-        simulated=field.input.simulated,
-    )
-    return replace(field, input=mask, source=str(path))
 
 
 def _kind_of(table: "Table", stated: Kind | None) -> Kind:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING
 from fisherline.domain.cases import Format, Kind, Skipped, Submission
 from fisherline.errors import Refused
 from fisherline.formats import columns
-from fisherline.formats.folders import walk
-from fisherline.formats.image_files import IMAGE_SUFFIXES, image_format, plain_input, read_dicom
-from fisherline.formats.manifests import PATH_COLUMNS, Listing, mask_submission
+from fisherline.formats.folders import check_confined, walk
+from fisherline.formats.image_files import image_format, plain_input, read_dicom
+from fisherline.formats.manifests import PATH_COLUMNS, Listing
+from fisherline.formats.mask_files import MASK_ENDINGS, find_mask, has_field_beside, mask_submission
 from fisherline.formats.tables import TABLE_SUFFIXES, Unrelated, read_table
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 Found = Submission | Refused | Skipped
 
-_MASK_ENDINGS = (".labels.png", "_mask.png")
 _HEADERS = (*columns.SPECIMEN, *columns.PATIENT, *PATH_COLUMNS, *columns.IMAGE_NUMBER)
 _OLD_QUPATH_HEADERS = ("centroid_x_μm", "centroid_x_px")
 
@@ -79,7 +79,7 @@ def _files(paths: list[Path], options: Options) -> Iterator[tuple[Path | Refused
     visited -= set(map(os.path.realpath, paths))
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
-            yield from ((found, path) for found in walk(path, visited))
+            yield from ((found, path) for found in walk(path, visited, options.confine_to))
         else:
             yield path, None
 
@@ -89,11 +89,11 @@ class _Search:
 
     def __init__(self, options: Options) -> None:
         self.options = options
-        self._confine_to = options.confine_to and os.path.realpath(options.confine_to)
         self._taken: set[str] = set()  # real paths
         self._listed: set[tuple[str, str]] = set()  # (case, real path) from manifests
         self._cells: set[tuple[str, int]] = set()  # (specimen, hash of its numbers)
         self._input_ids: set[tuple[str, str]] = set()  # (case, input id)
+        self._mask_owners: dict[Path, Path] = {}
         self._key_owners: dict[str, Path] = {}  # the folder or file that a case is named after
 
     def take(
@@ -104,7 +104,7 @@ class _Search:
             return
         self._taken.add(real)
         try:
-            self._check_confined(path)
+            check_confined(path, self.options.confine_to)
             if not path.exists():
                 raise Refused(path, "does not exist. Check the path.")
             if not path.is_file():
@@ -141,9 +141,9 @@ class _Search:
         if file_format is Format.DICOM:
             found = read_dicom(path)
             yield found if isinstance(found, Skipped) else self._with_spacing(found)
-        elif path.name.lower().endswith(_MASK_ENDINGS):
-            if not _has_field_beside(path):
-                raise Unrelated(path, "is named like a mask, but has no field beside it.")
+        elif path.name.endswith(MASK_ENDINGS):
+            if self.options.kind is not Kind.CYTOLOGY or not has_field_beside(path):
+                raise Unrelated(path, "is named like a mask, but labels no cytology field.")
         else:
             yield from self._bare_image(path, root, file_format)
 
@@ -203,25 +203,16 @@ class _Search:
         if field.kind is not Kind.CYTOLOGY or field.input.format is Format.SLIDE:
             return
         path = field.input.path
-        folders = [path.parent]
-        if masks := self.options.masks:
-            # `measure` mirrors as many folders as it takes to tell equal file names apart.
-            parts = path.parent.parts[1:]
-            mirrors = [masks.joinpath(*parts[start:]) for start in range(len(parts) + 1)]
-            folders = mirrors + folders
-        for folder in folders:
-            for ending in _MASK_ENDINGS:
-                mask = folder.absolute() / (path.stem + ending)
-                if os.path.isfile(mask):  # noqa: PTH113 (Path.is_file raises on long names)
-                    self._check_confined(mask)
-                    self._taken.add(os.path.realpath(mask))
-                    input_id = field.input.id.removesuffix(path.suffix) + ending
-                    yield self._with_own_id(mask_submission(field, mask, input_id), mask)
-                    return
-
-    def _check_confined(self, path: Path) -> None:
-        if self._confine_to and not Path(os.path.realpath(path)).is_relative_to(self._confine_to):
-            raise Refused(path, "is a link that leads out of the folder. Send the file itself.")
+        if not (found := find_mask(path, self.options.masks)):
+            return
+        check_confined(found, self.options.confine_to)
+        self._taken.add(os.path.realpath(found))
+        input_id = field.input.id.removesuffix(path.name) + found.name
+        mask = mask_submission(field, found, input_id)
+        if self._mask_owners.setdefault(found, path) != path:
+            damage = "fits several fields by name. Keep the masks in folders named like theirs."
+            mask = replace(mask, input=replace(mask.input, damage=damage))
+        yield self._with_own_id(mask, found)
 
     def _with_spacing(self, found: Submission) -> Submission:
         size, stated = self.options.mm_per_px, found.input
@@ -255,10 +246,3 @@ def _longer_names(path: Path) -> Iterator[str]:
     parts = path.absolute().parts[1:]
     yield from ("/".join(parts[start:]) for start in reversed(range(len(parts) - 1)))
     yield from (f"{path.name} ({number})" for number in count(2))
-
-
-def _has_field_beside(mask: Path) -> bool:
-    ending = next(each for each in _MASK_ENDINGS if mask.name.lower().endswith(each))
-    stem = mask.name[: -len(ending)]
-    suffixes = (*IMAGE_SUFFIXES, *(suffix.upper() for suffix in IMAGE_SUFFIXES))
-    return any(mask.with_name(stem + suffix).exists() for suffix in suffixes)

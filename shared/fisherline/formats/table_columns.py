@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fisherline.errors import Refused
-from fisherline.formats.columns import column_name, is_identifier, role_name
+from fisherline.formats.columns import is_identifier, keyword, role_name
 from fisherline.formats.table_layout import Grid
 from fisherline.formats.table_numbers import Numbers, read_numbers
 from fisherline.formats.table_rows import cell_text, data_rows
@@ -68,12 +68,10 @@ class Table:
         return [texts[code] for code in codes.tolist()]
 
     def labels(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
-        """Like `distinct`, but texts that differ only in case or spacing are spelled as the first was."""
+        """Like `distinct`, but texts that differ only in case or spacing count as the first."""
         texts, codes = self.distinct(name)
         first: dict[str, int] = {}
-        same = [
-            first.setdefault(column_name(text).rstrip("."), code) for code, text in enumerate(texts)
-        ]
+        same = [first.setdefault(keyword(text), code) for code, text in enumerate(texts)]
         return texts, np.array(same, np.intp)[codes]
 
     def flags(self, name: str | None, *, default: bool) -> NDArray[np.bool_]:

@@ -3,12 +3,11 @@
 import csv
 import io
 import re
-import zipfile
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,13 +17,13 @@ from bs4 import UnicodeDammit
 
 from fisherline.errors import Refused
 from fisherline.formats.columns import column_name, is_bookkeeping, role_name
-from fisherline.formats.tables import WORKBOOK_SUFFIXES, Unrelated
+from fisherline.formats.tables import Unrelated
+from fisherline.formats.workbooks import is_workbook, read_sheets
 
 if TYPE_CHECKING:
     from _csv import Reader
 
 MAX_TABLE_BYTES = 2**30
-MAX_WORKBOOK_BYTES = 2**29  # unpacked
 MAX_COLUMNS = 10_000
 MAX_TITLE_ROWS = 50
 
@@ -54,7 +53,7 @@ def read_grid(path: Path, expected: Sequence[str]) -> Grid:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise Refused(path, f"is over the limit of {MAX_TABLE_BYTES >> 20} MiB. Split it.")
-        read = _read_workbook if path.suffix.lower() in WORKBOOK_SUFFIXES else _read_text
+        read = _read_workbook if is_workbook(path) else _read_text
         grid = read(path, frozenset(map(role_name, expected)))
     except OSError as error:
         raise Refused(path, f"cannot be read: {error.strerror}.") from None
@@ -127,7 +126,7 @@ def _column_types(header: list[str], roles: frozenset[str]) -> Iterator[list[pa.
     """What to try, fastest first. Only measurements may skip the stage of being text."""
     text, number = pa.string(), pa.float64()
     measured = [not (is_bookkeeping(name) or role_name(name) in roles) for name in header]
-    if sum(measured) >= _MANY_MEASUREMENTS:
+    if sum(measured) >= _MANY_MEASUREMENTS and "path" not in header:
         yield [number if each else text for each in measured]
     yield [text] * len(header)
 
@@ -167,14 +166,16 @@ def _even_out(
     width = len(header)
     chunks: list[list[pa.Array]] = [[] for _ in header]
     short_rows = []
+    # A .txt file that fails as a table of commas is most likely prose.
+    refusal = Unrelated if path.suffix.lower() == ".txt" and separator == "," else Refused
     numbered = enumerate(rows, first_line)
     while block := list(islice(numbered, _ROWS_AT_ONCE)):
         for line, row in block:
             if any(cell.strip() for cell in row[width:]):
                 cause = f"line {line} has {len(row)} cells, but the header has {width}."
-                raise Refused(path, f'{cause} Put quotes around values that hold "{separator}".')
+                raise refusal(path, f'{cause} Put quotes around values that hold "{separator}".')
             if row and separator and _swallowed_rows(row[-1], separator, width):
-                raise Refused(path, f"line {line} has {_OPEN_QUOTE}")
+                raise refusal(path, f"line {line} has {_OPEN_QUOTE}")
             if len(row) < width:
                 short_rows.append((line, len(row)))
             row[:] = row[:width] + [""] * (width - len(row))
@@ -190,37 +191,14 @@ def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
 
 def _read_workbook(path: Path, roles: frozenset[str]) -> Grid | None:
     tables = []
-    for rows in _sheets(path):
-        head = [[_cell_text(cell) for cell in row] for row in rows[:_HEAD_ROWS]]
+    for rows in read_sheets(path):
+        head = list(islice(rows, _HEAD_ROWS))
         if found := _find_header(enumerate(head, 1), roles):
-            tables.append((*found, rows))
+            tables.append((*found, chain(head[found[0] :], rows)))
     if not tables:
         return None
     line, header, rows = max(tables, key=lambda each: len(each[1]))
     if sum(set(other) == set(header) for _, other, _ in tables) > 1:
         raise Refused(path, "has several sheets with the same columns. Put their rows on one.")
     _check_width(path, header)
-    body = ([_cell_text(cell) for cell in row] for row in rows[line:])
-    return _even_out(path, header, body, line + 1)
-
-
-def _sheets(path: Path) -> Iterator[Sequence[Sequence[object]]]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                    limit = f"{MAX_WORKBOOK_BYTES >> 20} MiB"
-                    raise Refused(path, f"unpacks to more than {limit}. Save it as CSV.")
-        with CalamineWorkbook.from_path(path) as workbook:
-            for name in workbook.sheet_names:
-                yield workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-    except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeDecodeError):
-        cause = "is a damaged or password-protected workbook. Save it again, or as CSV."
-        raise Refused(path, cause) from None
-
-
-def _cell_text(cell: object) -> str:
-    """A workbook holds the id 12 as 12.0."""
-    return repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+    return _even_out(path, header, rows, line + 1)

@@ -12,6 +12,7 @@ _MISSING = (
     r"(?i)^(|[-–—.?]|--|na|n/a|n\.a\.|<na>|null|none|missing|[+-]?(nan|inf|infinity|∞)"
     r"|#(n/a|div/0!|value!|num!|nv))$"
 )
+_WITH_UNIT = r"^[+-]?[\d.,]+\pZ?(%|([µμunm]m|px)(\^?2|²)?)$"  # a measurement, but no plain number
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " '’\u00a0\u202f"
 _NUMBER_WITH = {
@@ -78,7 +79,8 @@ class _Written:
         number = self.fits["."] | self.fits[","]
         self.has = {mark: number & _matches(self.text, f"[{mark}]") for mark in _OTHER_MARK}
         self.words = ~number & ~_matches(self.text, _MISSING)
-        self.is_text = bool(self.words.sum() > number.sum())
+        dressed = _matches(self.text, _WITH_UNIT).sum() if self.words.any() else 0
+        self.is_text = bool(self.words.sum() - dressed > number.sum() + dressed)
 
     def proves(self, mark: str, *, decimal: str) -> bool:
         """Whether a cell holding `mark` makes sense only if `decimal` is the decimal mark."""
@@ -87,7 +89,7 @@ class _Written:
     def read(self, meanings: dict[str, str | None]) -> Numbers:
         values = np.full(len(self.text), np.nan)
         words = np.flatnonzero(self.words)[: 1 if self.is_text else None]
-        faults = dict.fromkeys(words.tolist(), "is not a number. Correct it or leave it empty")
+        faults = dict.fromkeys(words.tolist(), "is not a number. Write only digits, or nothing")
         either = self.fits["."] & self.fits[","]
         read_with = {mark: self.fits[mark] & ~either for mark in _OTHER_MARK}
         read_with["."] |= either & ~self.has["."] & ~self.has[","]

@@ -10,8 +10,7 @@ from fisherline.errors import Refused
 if TYPE_CHECKING:
     from fisherline.formats.table_columns import Table
 
-WORKBOOK_SUFFIXES = frozenset({".xlsx", ".xlsm", ".xls", ".ods"})
-TABLE_SUFFIXES = WORKBOOK_SUFFIXES | {".csv", ".tsv", ".tab", ".txt"}
+TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
