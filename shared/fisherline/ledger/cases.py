@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Row, case, exists, insert, literal, null, 
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Kind, Patient
 from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority, RunState, State
+from fisherline.ledger import outbox
 from fisherline.ledger.schema.screening import cases, events, inputs, runs
 from fisherline.ledger.transaction import Transaction
 
@@ -41,7 +42,8 @@ def lock(tx: Transaction, which: ColumnElement[bool]) -> list[CaseRow]:
 def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -> list[int]:
     """Make the move for those cases whose state allows it, and return their ids.
 
-    A run still open for one of them is out of date from then on, so it is cancelled.
+    A run still open for one of them is out of date from then on, so it is cancelled. So are the
+    unsent reports of a case that is held or withdrawn.
     """
     if not case_ids:
         return []
@@ -61,6 +63,8 @@ def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -
             .where(tx.among(runs.c.case_id, interrupted), OPEN_RUN, ~runs.c.shadow)
             .values(state=RunState.CANCELLED, token=None)
         )
+    if target in outbox.UNREPORTABLE:
+        outbox.keep_back(tx, states)
     return list(states)
 
 

@@ -12,6 +12,7 @@ from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Outcome, Screening, Verdict
 from fisherline.ledger import cases as case_moves
+from fisherline.ledger import outbox
 from fisherline.ledger.schema.screening import cases, deployments, verdicts
 from fisherline.ledger.transaction import Transaction
 
@@ -86,6 +87,7 @@ def record(
             decided_at=verdicts.c.decided_at,
         )
     )
+    outbox.report(tx, [subject.id for subject in live.values()])
     _queue_shadows(tx, [subject for subject in live.values() if not subject.canary])
 
 

@@ -1,0 +1,38 @@
+"""A delivery is one report, in one form, on its way to one destination."""
+
+from enum import StrEnum
+
+
+class Form(StrEnum):
+    CAD_SR = "cad-sr"
+    TID_1500 = "tid1500"
+    PRESENTATION_STATE = "gsps"
+    SECONDARY_CAPTURE = "sc"
+    ORU = "oru"
+    FHIR = "fhir"
+    JSON = "json"
+
+
+FORMS_NAMING_ORDERS = (Form.ORU, Form.FHIR, Form.JSON)
+DICOM_FORMS = tuple(form for form in Form if form not in FORMS_NAMING_ORDERS)
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    DELIVERED = "delivered"  # the peer confirmed it
+    DEAD = "dead"  # the peer kept rejecting it; an operator may replay it
+    CANCELLED = "cancelled"  # its case changed first
+
+
+class Occasion(StrEnum):
+    """Why a report goes out."""
+
+    VERDICT = "verdict"
+    PATIENT = "patient"  # the same verdict, under a corrected identity
+    ORDER = "order"  # the same verdict, now that its order is known
+    WITHDRAWAL = "withdrawal"
+
+
+def backoff_seconds(failures: int, longest: float) -> float:
+    """1, 2, 4 ... seconds after the first, second, third failure."""
+    return min(2.0 ** min(failures - 1, 30), longest)

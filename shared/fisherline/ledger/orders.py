@@ -1,0 +1,76 @@
+"""Orders, as operators and reports see them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, func, select
+
+from fisherline.domain.cases import Patient
+from fisherline.domain.orders import Order, OrderState, Tie
+from fisherline.ledger.schema.reporting import order_ties, orders
+from fisherline.ledger.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue:
+    """An order whose images or table have not come in time."""
+
+    id: int
+    number: str  # the placer's, or else the filler's
+    order: Order
+    received_at: float
+    due_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Tied:
+    id: int
+    order: Order
+    tie: Tie
+    cancelled: bool
+
+
+def order_of(stated: Mapping[str, Any]) -> Order:
+    """The `Order` in the column `stated`."""
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value for name, value in stated.items()
+    }
+    return Order(**values | {"patient": Patient(**stated["patient"])})
+
+
+def overdue(tx: Transaction, limit: int = 100) -> list[Overdue]:
+    """The longest overdue first."""
+    query = select(orders).where(_is_overdue(tx)).order_by(orders.c.due_at).limit(limit)
+    return [
+        Overdue(
+            row.id,
+            row.placer_number or row.filler_number,
+            order_of(row.stated),
+            row.received_at,
+            row.due_at,
+        )
+        for row in tx.execute(query)
+    ]
+
+
+def count_overdue(tx: Transaction) -> int:
+    return int(tx.execute(select(func.count()).where(_is_overdue(tx))).scalar_one())
+
+
+def of_case(tx: Transaction, case_id: int) -> list[Tied]:
+    """Every order that names a case, oldest first."""
+    query = (
+        select(orders.c.id, orders.c.stated, order_ties.c.tie, orders.c.state)
+        .join_from(order_ties, orders)
+        .where(order_ties.c.case_id == case_id)
+        .order_by(order_ties.c.order_id)
+    )
+    return [
+        Tied(order_id, order_of(stated), Tie(tie), state == OrderState.CANCELLED)
+        for order_id, stated, tie, state in tx.execute(query)
+    ]
+
+
+def _is_overdue(tx: Transaction) -> ColumnElement[bool]:
+    return (orders.c.state == OrderState.WAITING) & (orders.c.due_at <= tx.now)
