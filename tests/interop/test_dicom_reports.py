@@ -169,7 +169,9 @@ def test_highdicom_finds_each_mark_in_the_measurement_report():
     report = highdicom.sr.srread(BytesIO(file_bytes(render_dicom("tid1500", study)[0])))
     groups = report.content.get_planar_roi_measurement_groups()
     assert [group.tracking_identifier for group in groups] == ["Possible mass 1", "Possible mass 2"]
-    assert groups[0].roi.value[:-1].mean(axis=0) == pytest.approx((mass().x, mass().y), abs=0.1)
+    assert groups[0].roi.value[:-1].mean(axis=0) == pytest.approx(
+        (mass().x + 0.5, mass().y + 0.5), abs=0.1
+    )
     assert groups[0].finding_sites[0].laterality.meaning == "Left"
     measured = {each.name.meaning: each.value for each in groups[0].get_measurements()}
     assert measured == {"Diameter": round(2 * mass().radius_mm, 1), "Certainty of Finding": 91}
@@ -185,7 +187,7 @@ def test_each_state_rings_the_marks_of_its_own_image():
     rings = [s.GraphicAnnotationSequence[0].get("GraphicObjectSequence", []) for s in in_order]
     assert list(map(len, rings)) == [0, 1, 0, 1]
     centre = np.reshape(rings[1][0].GraphicData, (-1, 2))[:-1].mean(axis=0)
-    assert centre == pytest.approx((mass().x, mass().y), abs=0.1)
+    assert centre == pytest.approx((mass().x + 0.5, mass().y + 0.5), abs=0.1)
     assert ["THIS IMAGE WAS NOT" in words(s) for s in in_order] == [True, False, False, False]
 
 

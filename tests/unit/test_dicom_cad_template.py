@@ -174,7 +174,7 @@ def test_each_mark_must_be_shown_at_its_place_on_its_image():
     findings = named(report, "111059")
     left = [image["id"] for image in study.verdict["images"] if image["side"] == "L"]
     assert [images_under(report, [each]) for each in findings] == [[each] * 2 for each in left]
-    assert named(findings[0], "111010")[0].GraphicData == [mass().x, mass().y]
+    assert named(findings[0], "111010")[0].GraphicData == [mass().x + 0.5, mass().y + 0.5]
     assert named(findings[0], "111012")[0].MeasuredValueSequence[0].NumericValue == 91
     assert {i.ConceptCodeSequence[0].CodeValue for i in named(report, "111056")} == {"111150"}
 
@@ -183,7 +183,7 @@ def test_a_study_flagged_without_a_mark_shows_its_best_candidate():
     study = reported("not_flagged")
     study.verdict["images"][2]["findings"][0] |= {"score": 0.3, "x": 55.0}
     report = cad(replace(study, verdict=study.verdict | {"outcome": "flagged"}))
-    assert [each.GraphicData for each in named(report, "111010")] == [[55, 200]]
+    assert [each.GraphicData for each in named(report, "111010")] == [[55.5, 200.5]]
 
 
 def test_the_raw_twin_of_a_screened_view_is_no_failure():

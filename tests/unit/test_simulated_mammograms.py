@@ -64,7 +64,7 @@ def test_a_mass_lies_where_it_is_said_to_and_as_deep_in_both_views(shape, seed, 
         mm = read(study.paths[index]).mm_x
         marked, plain = (pydicom.dcmread(s.paths[index]).pixel_array for s in (study, healthy))
         rows, columns = np.nonzero(marked.astype(int) - plain > 400)
-        centre = columns.mean() + 0.5, rows.mean() + 0.5
+        centre = columns.mean(), rows.mean()
         assert math.dist(centre, (mass.region.x, mass.region.y)) * mm < 2
         depths_mm.append(mass.region.x * mm)
     assert [mass.view for mass in study.masses] == ["CC", "MLO"]

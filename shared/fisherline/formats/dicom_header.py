@@ -165,8 +165,8 @@ class PixelData:
     """Where the pixels lie, counted in the inflated data set if the file is deflated."""
 
     offset: int
-    length: int
-    encapsulated: bool
+    end: int
+    length: int | None  # as the element states it: None when encapsulated
 
 
 class _Walk:
@@ -276,7 +276,7 @@ class _Walk:
         else:
             self._skip(length)
         if length:
-            self.pixel_data = PixelData(start, self.stream.tell() - start, encapsulated)
+            self.pixel_data = PixelData(start, self.stream.tell(), None if encapsulated else length)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fisherline.formats.dicom_header import TRUNCATED, Header
 
 MAX_FRAME_PIXELS = 64_000_000  # a 24 × 30 cm detector at 50 µm has 29 million
-_CODESTREAM_SLACK_BYTES = 16 * 2**20  # for the tables and colour profiles of many small frames
+CODESTREAM_SLACK_BYTES = 16 * 2**20  # for the tables and colour profiles of many small frames
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +63,9 @@ def damage_of(header: Header, layout: Layout) -> str | None:
         return None
     if not layout.frame_bytes:
         return "The header does not give the image's size and depth. Export it again."
-    length, expected = header.pixel_data.length, layout.frame_bytes * layout.frames
-    if not header.pixel_data.encapsulated:
-        return TRUNCATED if length < expected else None
-    if length > 2 * expected + _CODESTREAM_SLACK_BYTES:
+    pixel_data, expected = header.pixel_data, layout.frame_bytes * layout.frames
+    if pixel_data.length is not None:
+        return TRUNCATED if pixel_data.length < expected else None
+    if pixel_data.end - pixel_data.offset > 2 * expected + CODESTREAM_SLACK_BYTES:
         return "The compressed pixel data is far larger than its image. Export it again."
     return None

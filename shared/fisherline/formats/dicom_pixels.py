@@ -102,7 +102,7 @@ def _checked_layout(header: Header) -> tuple[Layout, bool]:
         raise Refused(header.path, header.damage or "It holds no pixel data.")
     if cause := damage_of(header, layout) or _unsupported(layout):
         raise Refused(header.path, cause)
-    encapsulated = header.pixel_data.encapsulated
+    encapsulated = header.pixel_data.length is None
     if encapsulated == (layout.transfer_syntax in _NATIVE):
         raise Refused(header.path, _CORRUPT)
     return layout, encapsulated

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -60,6 +61,8 @@ class Mammogram:
 
 def read_mammogram(input: Input) -> Mammogram:
     """Raises Unsuitable for an image not to be screened, and Refused for one that is damaged."""
+    if input.damage:  # intake keeps no content for these
+        raise Refused(input.data if isinstance(input.data, Path) else input.id, input.damage)
     mammogram = _read_dicom(input) if input.format is Format.DICOM else _read_image(input)
     step = max(1, min(mammogram.width, mammogram.height) // 128)
     dark, bright = np.quantile(mammogram.table[mammogram.pixels[::step, ::step]], (0.005, 0.995))
@@ -71,11 +74,10 @@ def read_mammogram(input: Input) -> Mammogram:
 def _read_dicom(input: Input) -> Mammogram:
     header = read_header(input.path)
     attributes, layout = header.attributes, layout_of(header)
-    damage = input.damage or damage_of(header, layout)
-    if cause := exclusion_of(header, layout):
-        raise Unsuitable(input.path, f"{cause} {damage}" if damage else cause)
-    if damage:
+    if damage := damage_of(header, layout):
         raise Refused(input.path, damage)
+    if cause := exclusion_of(header, layout):
+        raise Unsuitable(input.path, cause)
     spacings = [*spacings_mm(attributes), *_stated_spacing(input)]
     mm_x, mm_y = _plausible_spacing(input, spacings, layout.columns, layout.rows)
     pixels = decode(header)
@@ -90,8 +92,6 @@ def _read_dicom(input: Input) -> Mammogram:
 
 
 def _read_image(input: Input) -> Mammogram:
-    if input.damage:
-        raise Refused(input.path, input.damage)
     pixels = images.read_pixels(input.path)
     height, width = pixels.shape[:2]
     if cause := too_small(width, height):

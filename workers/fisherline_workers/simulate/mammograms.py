@@ -75,7 +75,8 @@ def simulate_study(
         image.save_as(paths[-1], enforce_file_format=True)
         if lump:
             x, y = lump.x_mm / mm_per_px, lump.y_mm / mm_per_px
-            region = Region(float(shape[1] - x if side == "R" else x), float(y), lump.radius_mm)
+            x = shape[1] - x if side == "R" else x
+            region = Region(float(x) - 0.5, float(y) - 0.5, lump.radius_mm)
             masses.append(SimulatedMass(str(image.SOPInstanceUID), side, view, region))
     return SimulatedStudy(str(study_uid), tuple(paths), tuple(masses))
 

@@ -15,6 +15,7 @@ from fisherline_services.results.renderers.dicom.instance import valid_time
 from fisherline_services.results.renderers.dicom.study import (
     ReportedStudy,
     Source,
+    centre,
     outline,
     value,
     values,
@@ -140,10 +141,9 @@ def _overall_impression(study: ReportedStudy, library: Library, status: Code) ->
 
 def _individual_impression(study: ReportedStudy, library: Library, mark: Mark) -> Dataset:
     """TID 4003 around one finding of TID 4006, with the geometry of TID 4021."""
-    finding = mark.finding
     shapes = (
-        (dcm("111010", "Center"), [float(finding["x"]), float(finding["y"])]),
-        (dcm("111041", "Outline"), outline(mark, finding["radius_mm"])),
+        (dcm("111010", "Center"), centre(mark)),
+        (dcm("111041", "Outline"), outline(mark, mark.finding["radius_mm"])),
     )
     geometry = [
         content.coordinates(

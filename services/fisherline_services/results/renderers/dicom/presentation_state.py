@@ -65,9 +65,10 @@ def _state(study: ReportedStudy, source: Source, number: int) -> Dataset:
 def _whole_image(source: Source) -> Dataset:
     result = source.result
     tall = result["mm_y"] / result["mm_x"] if result and result["screened"] else 1
+    corner = [max(2, source.header.Columns), max(2, source.header.Rows)]  # an area, not a line
     return dataset(
         DisplayedAreaTopLeftHandCorner=[1, 1],
-        DisplayedAreaBottomRightHandCorner=[source.header.Columns, source.header.Rows],
+        DisplayedAreaBottomRightHandCorner=corner,
         PresentationSizeMode="SCALE TO FIT",
         PresentationPixelAspectRatio=list(
             Fraction(tall).limit_denominator(1000).as_integer_ratio()

@@ -108,17 +108,22 @@ class ReportedStudy:
         return self.stated("StudyInstanceUID") or self.verdict["key"]
 
 
+def centre(mark: Mark) -> list[float]:
+    """A finding counts from the middle of the first pixel, and DICOM from its corner."""
+    return [mark.finding["x"] + 0.5, mark.finding["y"] + 0.5]
+
+
 def outline(mark: Mark, radius_mm: float) -> list[float]:
     """A closed ring as x, y, x, y ... in stored pixels, kept inside the image.
 
     A polyline stays round on pixels that are not square, where DICOM's circle would not.
     """
-    image, finding = mark.image, mark.finding
+    image, (centre_x, centre_y) = mark.image, centre(mark)
     points = []
     for corner in range(_OUTLINE_CORNERS):
         angle = math.tau * corner / _OUTLINE_CORNERS
-        x = finding["x"] + radius_mm * math.cos(angle) / image["mm_x"]
-        y = finding["y"] + radius_mm * math.sin(angle) / image["mm_y"]
+        x = centre_x + radius_mm * math.cos(angle) / image["mm_x"]
+        y = centre_y + radius_mm * math.sin(angle) / image["mm_y"]
         points += [min(max(x, 0.0), image["width"]), min(max(y, 0.0), image["height"])]
     return [float(round(each, 1)) for each in points + points[:2]]
 
