@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 MAX_TABLE_BYTES = 2**30
+MAX_TABLE_CELLS = 200_000_000
 MAX_COLUMNS = 10_000
 MAX_TITLE_ROWS = 50
 
@@ -35,6 +36,8 @@ _HEAD_ROWS = MAX_TITLE_ROWS + 1
 _ROWS_AT_ONCE = 4096
 _OPEN_QUOTE = "a quotation mark that is never closed. Remove it."
 _MANY_MEASUREMENTS = 8
+_WORD = re.compile(r"(?!NA$|NaN$)[^\W\d]")
+_CLEAR_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 _LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
 
 
@@ -78,10 +81,14 @@ def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
         return None
     (line, header), separator = max(found, key=lambda each: len(each[0][1]))
     _check_width(path, header)
+    if text.count("\n" if "\n" in head[0] else "\r") * len(header) > MAX_TABLE_CELLS:
+        raise Refused(path, f"has over {MAX_TABLE_CELLS:,} cells, empty rows included. Split it.")
     body = text.encode(errors="replace")
     del text
     start = len("".join(head[:line]).encode(errors="replace"))
-    if cells := _split_evenly(body, start, separator, _column_types(header, roles)):
+    first_row = next((row for _, row in _head_rows(head[line:], separator) if any(row)), [])
+    conversions = _conversions(header, first_row, separator, roles)
+    if cells := _split_evenly(body, start, separator, conversions):
         return Grid(header, cells, line + 1, separator)
     lines = io.TextIOWrapper(io.BytesIO(body[start:]), encoding="utf-8", newline="")
     return _even_out(path, header, _rows(lines, separator), line + 1, separator)
@@ -122,41 +129,45 @@ def _check_width(path: Path, header: list[str]) -> None:
         raise Refused(path, f"has more than {MAX_COLUMNS:,} columns. Export fewer.")
 
 
-def _column_types(header: list[str], roles: frozenset[str]) -> Iterator[list[pa.DataType]]:
+def _conversions(
+    header: list[str], first_row: list[str], separator: str, roles: frozenset[str]
+) -> Iterator[pyarrow.csv.ConvertOptions]:
     """What to try, fastest first. Only measurements may skip the stage of being text."""
-    text, number = pa.string(), pa.float64()
-    measured = [not (is_bookkeeping(name) or role_name(name) in roles) for name in header]
+    measured = [
+        not (is_bookkeeping(name) or role_name(name) in roles or _WORD.match(cell))
+        for name, cell in zip(header, first_row, strict=False)
+    ]
+    as_text = {str(index): pa.string() for index in range(len(header))}
     if sum(measured) >= _MANY_MEASUREMENTS and "path" not in header:
-        yield [number if each else text for each in measured]
-    yield [text] * len(header)
+        has_commas = any(map(_CLEAR_DECIMAL_COMMA.fullmatch, compress(first_row, measured)))
+        yield pyarrow.csv.ConvertOptions(
+            column_types=as_text | dict.fromkeys(compress(as_text, measured), pa.float64()),
+            null_values=["", "NA"],
+            decimal_point="," if has_commas and separator != "," else ".",
+        )
+    yield pyarrow.csv.ConvertOptions(
+        column_types=as_text, null_values=[""], strings_can_be_null=True
+    )
 
 
 def _split_evenly(
-    body: bytes, start: int, separator: str, attempts: Iterable[list[pa.DataType]]
+    body: bytes, start: int, separator: str, conversions: Iterable[pyarrow.csv.ConvertOptions]
 ) -> list[pa.ChunkedArray] | None:
     """The fast way, for tables in which every row is as wide as the header."""
     quoted = body.find(b'"', start) >= 0
     if quoted and (body.count(b'"', start) % 2 or f'{separator} "'.encode() in body):
         return None  # Arrow would misread these quotation marks
-    for types in attempts:
-        names = [str(index) for index in range(len(types))]
-        all_text = pa.float64() not in types
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+    )
+    for conversion in conversions:
+        reading = pyarrow.csv.ReadOptions(
+            column_names=sorted(conversion.column_types, key=int),
+            use_threads=len(body) > _LARGE_BYTES,
+        )
         with suppress(pa.ArrowInvalid):
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(body)[start:]),
-                pyarrow.csv.ReadOptions(column_names=names, use_threads=len(body) > _LARGE_BYTES),
-                pyarrow.csv.ParseOptions(
-                    delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict(zip(names, types, strict=True)),
-                    null_values=[""] if all_text else ["", "NA"],
-                    strings_can_be_null=all_text,
-                    decimal_point="," if separator == ";" else ".",
-                    check_utf8=False,
-                ),
-            )
-            return list(table.columns)
+            source = pa.BufferReader(pa.py_buffer(body)[start:])
+            return list(pyarrow.csv.read_csv(source, reading, parsing, conversion).columns)
     return None
 
 

@@ -37,7 +37,8 @@ def read_numbers(columns: Sequence[pa.ChunkedArray], *, comma_expected: bool) ->
     written = {i: _Written(columns[i]) for i, numbers in enumerate(plain) if numbers is None}
     numeric = [column for column in written.values() if not column.is_text]
     if any(column.has[","].any() for column in numeric):
-        written = {i: written.get(i) or _Written(column) for i, column in enumerate(columns)}
+        texts = {i: column for i, column in enumerate(columns) if column.type == pa.string()}
+        written = {i: written.get(i) or _Written(column) for i, column in texts.items()}
         numeric = [column for column in written.values() if not column.is_text]
     meanings = {mark: _decimal_mark(mark, numeric, comma_expected) for mark in _OTHER_MARK}
     return [
@@ -72,9 +73,7 @@ class _Written:
     """A column that is more than plain numbers, and the ways each cell can be read."""
 
     def __init__(self, column: pa.ChunkedArray) -> None:
-        self.text = pc.replace_substring(
-            pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null("")), "−", "-"
-        )
+        self.text = pc.replace_substring(pc.utf8_trim_whitespace(column.fill_null("")), "−", "-")
         self.fits = {mark: _matches(self.text, _NUMBER_WITH[mark]) for mark in _OTHER_MARK}
         number = self.fits["."] | self.fits[","]
         self.has = {mark: number & _matches(self.text, f"[{mark}]") for mark in _OTHER_MARK}
