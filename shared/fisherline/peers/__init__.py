@@ -1,0 +1,1 @@
+"""The other systems that we call, and those that may call us."""
