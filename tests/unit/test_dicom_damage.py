@@ -128,10 +128,9 @@ def test_a_header_past_a_limit_is_refused(tail, cause, tmp_path):
     assert assert_damaged(with_tail(tmp_path / "f", tail), cause)
 
 
-def test_endless_elements_are_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(dicom_header, "MAX_ELEMENTS", 1000)
-    frames = element(0x5200, 0x9230, b"SQ", length=UNDEFINED) + ITEM + element(1, 1, b"LO") * 2000
-    assert_damaged(with_tail(tmp_path / "f", frames), "1,000 elements")
+def test_endless_elements_are_refused(tmp_path):
+    frames = element(0x5200, 0x9230, b"SQ", length=UNDEFINED) + ITEM + element(1, 1, b"LO") * 10**5
+    assert_damaged(with_tail(tmp_path / "f", frames), "100,000 elements")
 
 
 @pytest.mark.parametrize("element_megabytes", [320, 64])

@@ -199,10 +199,11 @@ def test_a_plain_image_shows_the_same_values_at_any_depth(kind, tmp_path):
     np.testing.assert_allclose(mammogram.resampled(0.4), pixels() / 4095, atol=1 / 255)
 
 
-def test_a_real_image_is_shown_as_pydicom_shows_it(reference_data):
+def test_a_real_image_is_shown_as_dcmtk_and_pydicom_show_it(reference_data, tmp_path):
     path = reference_data / "dicom" / "GH133.dcm"
-    image = pydicom.dcmread(path)
-    stored = decode(image)
+    run_tool("dcmdjpeg", path, tmp_path / "plain")
+    image = pydicom.dcmread(tmp_path / "plain")
+    stored = image.pixel_array
     expected = (pydicom.pixels.apply_voi_lut(stored, image) / 4095 * (stored > 30)).astype("f4")
     shown = read(path).resampled(0.4)
     expected = cv2.resize(expected, shown.shape[::-1], interpolation=cv2.INTER_AREA)

@@ -25,7 +25,8 @@ from pydicom.valuerep import EXPLICIT_VR_LENGTH_32, PN_DELIMS, STANDARD_VR, TEXT
 from fisherline.errors import Refused
 
 MAX_NESTING = 32
-MAX_ELEMENTS = 2_000_000  # a slide lists about twenty for each of its tiles
+MAX_ELEMENTS = 100_000
+MAX_SLIDE_ELEMENTS = 2_000_000  # a slide may list about twenty for each of its tiles
 MAX_KEPT_BYTES = 16 * 2**20
 MAX_INFLATED_BYTES = 256 * 2**20
 
@@ -179,6 +180,7 @@ class _Walk:
         self.pixel_data: PixelData | None = None
         self._head = Struct(byte_order + "HH2sH").unpack
         self._long = Struct(byte_order + "L").unpack
+        self.max_elements = MAX_ELEMENTS
         self._elements = 0
         self._kept_bytes = 0
 
@@ -237,8 +239,8 @@ class _Walk:
         if len(head) < 8:
             raise _Damaged(TRUNCATED)
         self._elements += 1
-        if self._elements > MAX_ELEMENTS:
-            raise _Damaged(f"The file has more than the limit of {MAX_ELEMENTS:,} elements.")
+        if self._elements > self.max_elements:
+            raise _Damaged(f"The file has more than the limit of {self.max_elements:,} elements.")
         group, element, vr, length = self._head(head)
         if not (group or element or length):  # a run of zeros, as a failed copy leaves
             raise _Damaged(MALFORMED)
@@ -345,6 +347,9 @@ def _walk_file(path: Path, file: BinaryIO) -> Header:
         attributes.byte_order = ">" if syntax == uid.ExplicitVRBigEndian else "<"
         stream = _data_set_stream(file, syntax)
         walk = _Walk(stream, size if stream is file else math.inf, attributes.byte_order)
+        sop_class = attributes.text("MediaStorageSOPClassUID")
+        if stream is file and sop_class == uid.VLWholeSlideMicroscopyImageStorage:
+            walk.max_elements = MAX_SLIDE_ELEMENTS
         walk.data_set(attributes, math.inf, depth=0, keep=True)
     except _Damaged as error:
         damage = str(error)
