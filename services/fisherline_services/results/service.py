@@ -3,8 +3,9 @@
 from fastapi import FastAPI
 
 from fisherline.site import Site
-from fisherline_services.results import metrics, verdict_api
+from fisherline_services.results import verdict_api
 from fisherline_services.results.courier import service as courier
+from fisherline_services.results.monitoring import service as monitoring
 from fisherline_services.running import Part
 from fisherline_services.web import http_server, new_app
 
@@ -12,7 +13,7 @@ from fisherline_services.web import http_server, new_app
 def create_app(site: Site) -> FastAPI:
     app = new_app(site, "Fisherline results")
     app.include_router(verdict_api.router)
-    app.include_router(metrics.router)
+    app.include_router(monitoring.router)
     return app
 
 
@@ -23,4 +24,5 @@ def parts(site: Site) -> dict[str, Part]:
             create_app(site), settings.host, settings.http_port, settings.tls
         ),
         **courier.parts(site),
+        **monitoring.parts(site),
     }

@@ -1,0 +1,1 @@
+"""Watching the service and its models: metrics, drift and outcomes."""
