@@ -105,12 +105,12 @@ def test_pictures_go_to_the_most_suspicious_of_each_kind_and_the_rest_say_so(tmp
     assert "contrast&nbsp;+0.62" in rows["second"]
 
 
-def test_a_case_in_brief_still_names_its_unscreened_file_and_missing_views(tmp_path, monkeypatch):
+def test_a_case_in_brief_still_names_its_unscreened_file_and_its_reasons(tmp_path, monkeypatch):
     monkeypatch.setattr(batch_report, "MAX_CASES_IN_FULL", 1)
-    partial = study("partial", 0.1, outcome="unclear", missing_views=["L MLO"])
+    partial = study("partial", 0.1, outcome="unclear", reasons=["No screened image of L MLO."])
     partial["images"] = [mammogram("R", "CC"), TRUNCATED]
     row = cases_in(write(tmp_path, [study("first", 0.9), partial]))["partial"]
-    for text in ("In brief", "partial.dcm (L CC): The file is truncated.", "missing L MLO"):
+    for text in ("In brief", "partial.dcm (L CC): The file is truncated.", "image of L MLO"):
         assert text in row
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import zip_longest
+from pathlib import PurePath
 
 from jinja2 import Environment
 
@@ -44,6 +45,7 @@ def templates() -> Environment:
     )
     pages.filters.update(
         file_names=file_names,
+        first_file=first_file,
         gist=gist,
         hang=hang,
         images=images_of,
@@ -65,6 +67,12 @@ def images_of(verdict: Verdict) -> list[ImageResult]:
 
 def file_names(sources: Mapping[str, str]) -> str:
     return ", ".join(dict.fromkeys(sources.values()))
+
+
+def first_file(sources: Mapping[str, str]) -> str:
+    """A study's key tells a reader little, so its line also names one of its files."""
+    name = PurePath(min(sources.values(), default="")).name
+    return f"{name} and {len(sources) - 1} more" if len(sources) > 1 else name
 
 
 def view_name(image: ImageResult) -> str:
@@ -119,12 +127,8 @@ def _study_facts(verdict: Verdict) -> list[str]:
         return []
     if marks := marks_of(verdict):
         views = ", ".join(dict.fromkeys(view_name(mark.image) for mark in marks))
-        facts = [f"{count(len(marks), 'mark')}: {views}"]
-    else:
-        facts = [f"No marks on {count(screened, 'screened image')}"]
-    if missing := verdict.get("missing_views"):
-        facts.append(f"missing {', '.join(missing)}")
-    return facts
+        return [f"{count(len(marks), 'mark')}: {views}"]
+    return [f"No marks on {count(screened, 'screened image')}"]
 
 
 def _specimen_facts(verdict: Verdict) -> list[str]:
