@@ -1,0 +1,83 @@
+"""From a study's score to its outcome. A study that was not seen whole is never `not_flagged`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fisherline.domain.cases import STANDARD_VIEWS, Format, Input, Submission
+from fisherline.domain.verdicts import ImageResult, Outcome
+from fisherline.errors import Refused, Unsuitable
+from fisherline.formats.dicom import read_submission
+
+_BREASTS = {"L": "left", "R": "right"}
+
+
+@dataclass(frozen=True, slots=True)
+class PassedOver:
+    """An image that was not screened."""
+
+    input: Input
+    reason: str
+    unreadable: bool
+    eligible: bool  # false for what was never meant to be screened, such as a spot view
+
+    @classmethod
+    def of(cls, input: Input, refusal: Refused) -> "PassedOver":
+        unreadable = bool(input.damage) or not isinstance(refusal, Unsuitable)
+        return cls(input, refusal.cause, unreadable, unreadable or _is_eligible(input))
+
+    @property
+    def result(self) -> ImageResult:
+        id, side, view = self.input.id, self.input.side, self.input.view
+        return ImageResult(
+            id=id, screened=False, reason=self.reason, findings=[], side=side, view=view
+        )
+
+
+def _is_eligible(input: Input) -> bool:
+    if input.format is not Format.DICOM:
+        return True
+    found = read_submission(input.path)
+    return isinstance(found, Submission) and found.eligible
+
+
+def missing_views(screened: Sequence[ImageResult]) -> list[str]:
+    present = {(each["side"], each["view"]) for each in screened}
+    return [" ".join(each) for each in STANDARD_VIEWS if each not in present]
+
+
+def decide(
+    score: float | None,
+    threshold: float,
+    screened: Sequence[ImageResult],
+    passed_over: Sequence[PassedOver],
+) -> tuple[Outcome, list[str]]:
+    """The outcome and its reasons. `score` is None when no image was screened."""
+    if score is None:
+        failed = any(each.unreadable for each in passed_over)
+        reasons = list(dict.fromkeys(each.reason for each in passed_over))
+        return Outcome.FAILED if failed else Outcome.UNSUITABLE, reasons or ["It has no images."]
+    gaps = _gaps(screened, passed_over)
+    notes = []
+    if not all(each["side"] and each["view"] for each in screened):
+        notes.append("An image does not state its side or view, so it was screened on its own.")
+    if missing := missing_views(screened):
+        notes.append(f"No screened image of {', '.join(missing)}.")
+    if score >= threshold:
+        return Outcome.FLAGGED, gaps + notes
+    return Outcome.UNCLEAR if gaps else Outcome.NOT_FLAGGED, gaps + notes
+
+
+def _gaps(screened: Sequence[ImageResult], passed_over: Sequence[PassedOver]) -> list[str]:
+    gaps = [
+        f"{' '.join(filter(None, (each.input.side, each.input.view))) or 'An image'}"
+        f" was not screened: {each.reason}"
+        for each in passed_over
+        if each.eligible
+    ]
+    unseen = {each.input.side for each in passed_over} - {each["side"] for each in screened}
+    gaps += [
+        f"The {name} breast was imaged, but no view of it was screened."
+        for side, name in _BREASTS.items()
+        if side in unseen
+    ]
+    return list(dict.fromkeys(gaps))

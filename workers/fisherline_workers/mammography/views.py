@@ -1,0 +1,89 @@
+"""One mammogram, read and reduced to what screening needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from fisherline.domain.cases import Input, Region
+from fisherline.errors import Unsuitable
+from fisherline.formats.mammogram import read_mammogram
+from fisherline_workers.mammography.breast import MM_PER_PX, Breast, Floats, NoBreast, find_breast
+
+PREVIEW_PX = 640
+MIN_RADIUS_MM, MAX_RADIUS_MM = 0.5, 100.0  # of a region that a user marks
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View:
+    """A *place* is a row of x, y and radius, in the fine pixels of `breast`."""
+
+    side: str | None
+    projection: str | None  # "CC", "MLO" ...
+    width: int  # this and the next three are of the image as stored
+    height: int
+    mm_x: float
+    mm_y: float
+    image: Floats  # as stored, at MM_PER_PX
+    breast: Breast
+    marked: Floats  # the places of the input's regions
+
+    def regions(self, places: Floats) -> list[Region]:
+        points = (self.breast.frame.to_image(places[:, :2]) + 0.5) / self.image.shape[::-1]
+        size = np.array([self.width, self.height])
+        stored = np.clip(points * size - 0.5, 0, size - 1)
+        rows = np.column_stack([stored, places[:, 2] * MM_PER_PX])
+        return [Region(*row) for row in rows.tolist()]
+
+    def preview(self) -> bytes:
+        """The whole image as a small JPEG."""
+        grey = cv2.convertScaleAbs(self.image, alpha=255)
+        if (scale := PREVIEW_PX / max(grey.shape)) < 1:
+            grey = cv2.resize(grey, None, fx=scale, fy=scale)
+        return cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].tobytes()
+
+
+def open_view(input: Input) -> View:
+    """Raises `Unsuitable` for an image not to be screened, and `Refused` for a damaged one."""
+    stored = read_mammogram(input)
+    _check_regions(input, stored.width, stored.height)
+    image = stored.resampled(MM_PER_PX)
+    try:
+        breast = find_breast(image)
+    except NoBreast:
+        raise Unsuitable(input.path, "No breast was found in the image.") from None
+    scale = np.divide(image.shape[::-1], (stored.width, stored.height))
+    return View(
+        stored.side,
+        stored.view,
+        stored.width,
+        stored.height,
+        stored.mm_x,
+        stored.mm_y,
+        image,
+        breast,
+        _places(input.regions, scale, breast),
+    )
+
+
+def _check_regions(input: Input, width: int, height: int) -> None:
+    for region in input.regions:
+        if not (0 <= region.x <= width and 0 <= region.y <= height):
+            raise Unsuitable(
+                input.path,
+                f"The region at ({region.x:g}, {region.y:g}) lies outside the image of"
+                f" {width} × {height} pixels. Give x and y in pixels, from the top left.",
+            )
+        if not MIN_RADIUS_MM <= region.radius_mm <= MAX_RADIUS_MM:
+            raise Unsuitable(
+                input.path,
+                f"A region has a radius of {region.radius_mm:g} mm."
+                f" Give one from {MIN_RADIUS_MM:g} to {MAX_RADIUS_MM:g} mm.",
+            )
+
+
+def _places(regions: Sequence[Region], scale: Floats, breast: Breast) -> Floats:
+    rows = np.array([(each.x, each.y, each.radius_mm) for each in regions]).reshape(-1, 3)
+    points = breast.frame.from_image((rows[:, :2] + 0.5) * scale - 0.5)
+    return np.column_stack([points, rows[:, 2] / MM_PER_PX])
