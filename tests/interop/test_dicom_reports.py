@@ -19,7 +19,7 @@ from fisherline.formats.dicom_writing import file_bytes
 from fisherline_services.results.renderers.dicom import FORMS, render_dicom
 from tests.support import verdicts
 from tests.support.dicom_files import iod_errors, mass, pixels, run_tool, save, view
-from tests.support.dicom_reports import SITUATIONS, reported
+from tests.support.dicom_reports import SITUATIONS, TRUNCATED, reported
 from tests.support.dicom_twins import TWINS
 
 each_form = pytest.mark.parametrize("form", FORMS)
@@ -148,6 +148,13 @@ def test_every_report_states_its_limits_and_no_failure_reads_as_a_negative(form,
             assert sentence in words(report)
         assert ("not a negative result" in words(report)) == incomplete
         assert ("Not flagged" in report.SeriesDescription) == (situation == "not_flagged")
+
+
+def test_a_reason_is_given_once():
+    study = reported("unclear")
+    study.verdict["reasons"] = [f"R CC was not screened: {TRUNCATED}", "No screened image of R CC."]
+    said = words(render_dicom("cad-sr", study)[0])
+    assert (said.count(TRUNCATED), said.count("No screened image of R CC.")) == (1, 1)
 
 
 @each_form

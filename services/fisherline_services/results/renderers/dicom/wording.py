@@ -35,13 +35,12 @@ def account(study: ReportedStudy) -> list[str]:
         lines[0] += f". {count(len(study.marks), 'mark')} on {count(screened, 'screened image')}."
     else:
         lines[0] += " This is not a negative result."
-    lines += verdict["reasons"]
-    if missing := verdict.get("missing_views"):
-        lines.append(f"Missing views: {', '.join(missing)}.")
-    lines += _unscreened(study)
     if study.supersedes_report_id:
         lines.append(f"Amendment: replaces report {study.supersedes_report_id}.")
-    return lines
+    # The verdict's reasons name the missing views, and may repeat what an image says for itself.
+    of_images = tuple(filter(None, (image["reason"] for image in verdict.get("images", ()))))
+    lines += (reason for reason in verdict["reasons"] if not reason.endswith(of_images))
+    return lines + _unscreened(study)
 
 
 def cautions(study: ReportedStudy) -> list[str]:
