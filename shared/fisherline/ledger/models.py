@@ -1,11 +1,30 @@
 """Which models the ledger knows, and which of them are in use."""
 
-from sqlalchemy import select
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import select, update
 
 from fisherline.domain.cases import Kind
-from fisherline.ledger.schema.screening import deployments, models
+from fisherline.domain.lifecycle import RunState
+from fisherline.errors import FisherlineError
+from fisherline.ledger.schema.screening import deployments, models, runs
 from fisherline.ledger.transaction import Transaction
 from fisherline.model_file import Model
+
+Use = Literal["live", "shadow", "previous"]
+_USES: tuple[Use, ...] = ("live", "shadow", "previous")
+
+
+@dataclass(frozen=True, slots=True)
+class Registered:
+    sha256: str
+    kind: Kind
+    method: str
+    simulated: bool
+    registered_at: float
+    use: Use | None  # "previous" is what a roll-back would make live
+    live_since: float | None
 
 
 def register(tx: Transaction, model: Model) -> None:
@@ -35,8 +54,63 @@ def activate(tx: Transaction, kind: Kind, sha256: str, *, only_if_none: bool = F
             index_elements=["kind"], set_=change, where=deployments.c.live != sha256
         )
     )
+    if shadows(tx).get(kind) == sha256:
+        set_shadow(tx, kind, None)
+
+
+def roll_back(tx: Transaction, kind: Kind) -> str:
+    """Make live again the model that the live one replaced, and return it."""
+    query = select(deployments.c.previous).where(deployments.c.kind == kind).with_for_update()
+    previous: str | None = tx.execute(query).scalar()
+    if previous is None:
+        raise FisherlineError(f"No other {kind} model was live before, so nothing was changed.")
+    activate(tx, kind, previous)
+    return previous
+
+
+def set_shadow(tx: Transaction, kind: Kind, sha256: str | None) -> None:
+    """Have a registered model, or none, screen each case after the live one."""
+    query = select(deployments.c.live).where(deployments.c.kind == kind).with_for_update()
+    current = tx.execute(query).scalar()
+    if sha256 and current is None:
+        raise FisherlineError(f"No {kind} model is live to be shadowed. Activate one first.")
+    if sha256 and sha256 == current:
+        raise FisherlineError(f"Model {sha256[:12]} is the live one. Choose another to shadow it.")
+    tx.execute(update(deployments).where(deployments.c.kind == kind).values(shadow=sha256))
+    tx.execute(
+        update(runs)
+        .where(runs.c.state == RunState.QUEUED, runs.c.kind == kind, runs.c.shadow)
+        .where(runs.c.model.is_distinct_from(sha256))
+        .values(state=RunState.CANCELLED)
+    )
 
 
 def live(tx: Transaction) -> dict[Kind, str]:
     rows = tx.execute(select(deployments.c.kind, deployments.c.live))
     return {Kind(kind): sha256 for kind, sha256 in rows}
+
+
+def shadows(tx: Transaction) -> dict[Kind, str]:
+    rows = tx.execute(select(deployments.c.kind, deployments.c.shadow))
+    return {Kind(kind): sha256 for kind, sha256 in rows if sha256}
+
+
+def listing(tx: Transaction) -> list[Registered]:
+    """Every model, by kind and then the last registered first."""
+    query = (
+        select(models, *(deployments.c[use] for use in _USES), deployments.c.activated_at)
+        .outerjoin_from(models, deployments, deployments.c.kind == models.c.kind)
+        .order_by(models.c.kind, models.c.registered_at.desc(), models.c.sha256)
+    )
+    return [
+        Registered(
+            row.sha256,
+            Kind(row.kind),
+            row.method,
+            row.simulated,
+            row.registered_at,
+            use=next((use for use in _USES if getattr(row, use) == row.sha256), None),
+            live_since=row.activated_at if row.live == row.sha256 else None,
+        )
+        for row in tx.execute(query)
+    ]

@@ -22,3 +22,8 @@ def read(tx: Transaction) -> defaultdict[str, list[Tally]]:
     for name, labels, value, changed_at in tx.execute(select(tallies)):
         by_name[name].append(Tally(orjson.loads(labels), value, changed_at))
     return by_name
+
+
+def named(tx: Transaction, name: str) -> list[Tally]:
+    rows = tx.execute(select(tallies).where(tallies.c.name == name))
+    return [Tally(orjson.loads(labels), value, changed_at) for _, labels, value, changed_at in rows]

@@ -1,0 +1,95 @@
+"""Judging the canary: a simulated, plainly positive case that is screened like any other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.verdicts import Outcome
+
+SCORE_TOLERANCE = 0.03  # processors and library versions round differently
+
+
+class Health(StrEnum):
+    PASSING = "passing"
+    LATE = "late"
+    WRONG = "wrong"
+    NOT_SENT = "not_sent"
+
+
+MEANINGS = {
+    Health.PASSING: "The last canary got the expected verdict in time.",
+    Health.LATE: "The last canary did not get its verdict in time.",
+    Health.WRONG: "The last canary did not get the expected verdict.",
+    Health.NOT_SENT: "A canary is overdue: none could be sent.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    every_seconds: float
+    deadline_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Flight:
+    """One canary. All but the first two fields are None until it has a verdict."""
+
+    case_id: int
+    sent_at: float
+    decided_at: float | None
+    model: str | None
+    outcome: str | None
+    score: float | None
+    reasons: Sequence[str] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    kind: Kind
+    health: Health
+    meaning: str
+    case_id: int
+    sent_at: float
+    seconds: float  # that it took, or has taken so far
+
+
+def status(kind: Kind, flights: Sequence[Flight], now: float, schedule: Schedule) -> Status | None:
+    """`flights` has the last first. One that is under way and not yet late changes nothing."""
+    for index, flight in enumerate(flights):
+        seconds = (flight.decided_at or now) - flight.sent_at
+        if flight.decided_at and not _is_expected(flight, flights[index:]):
+            health = Health.WRONG
+        elif seconds > schedule.deadline_seconds:
+            health = Health.LATE
+        elif flight.decided_at is None:
+            continue
+        elif now - flights[0].sent_at > schedule.every_seconds + schedule.deadline_seconds:
+            health = Health.NOT_SENT
+        else:
+            health = Health.PASSING
+        return Status(kind, health, MEANINGS[health], flight.case_id, flight.sent_at, seconds)
+    return None
+
+
+def is_due(kind: Kind, flights: Sequence[Flight], now: float, schedule: Schedule) -> bool:
+    """Never while the last is under way, so that they do not pile up. Sooner after a failure."""
+    if not flights:
+        return True
+    last = status(kind, flights, now, schedule)
+    if last is None or flights[0].decided_at is None:
+        return False
+    pause = schedule.every_seconds
+    if last.health is not Health.PASSING:
+        pause = min(pause, schedule.deadline_seconds)
+    return now - last.sent_at >= pause
+
+
+def _is_expected(flight: Flight, up_to_it: Sequence[Flight]) -> bool:
+    """Suspicious, seen whole, and scored as the same model scored it before."""
+    if flight.score is None:
+        return False
+    # A site may have set the threshold above even this case, so the score alone may do.
+    is_suspicious = not flight.reasons if flight.outcome == Outcome.FLAGGED else flight.score > 0.5
+    scores = [each.score for each in up_to_it if each.model == flight.model and each.score]
+    return is_suspicious and all(abs(flight.score - s) <= SCORE_TOLERANCE for s in scores[-1:])
