@@ -29,10 +29,12 @@ class Cohort:
         return Cohort(names, self.labels, specimens)
 
     def shuffled(self, seed: int) -> "Cohort":
-        """The diagnoses dealt out at random, so that there is nothing to learn."""
-        dealt = np.random.default_rng(seed).permutation([s.positive for s in self.specimens])
-        pairs = zip(self.specimens, dealt.tolist(), strict=True)
-        return replace(self, specimens=tuple(replace(s, positive=new) for s, new in pairs))
+        """The diagnoses dealt out among the patients at random, so that nothing can be learnt."""
+        holders = sorted({(each.patient, each.positive) for each in self.specimens})
+        hand = np.random.default_rng(seed).permutation([positive for _, positive in holders])
+        dealt = dict(zip(holders, hand.tolist(), strict=True))
+        specimens = (replace(s, positive=dealt[s.patient, s.positive]) for s in self.specimens)
+        return replace(self, specimens=tuple(specimens))
 
     def patients(self, positive: bool) -> int:
         """How many patients give nuclei to a class."""

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fisherline.domain.cases import Format
 from fisherline.errors import FisherlineError
@@ -32,6 +33,7 @@ MIN_PATIENTS = 4  # in each class
 ADVISED_PATIENTS = 20
 MAX_FEATURES = 2000
 MAX_SHARE_EMPTY = 0.1  # an emptier column is left out, rather than its nuclei
+SLIP_SPANS = 100  # a value this many times the span of the middle 90% beyond it is no measurement
 
 Progress = Callable[[int, int], None]
 """Is told how many specimens have been measured, and of how many."""
@@ -65,7 +67,7 @@ def gather(sources: Sources, workers: int = 1, progress: Progress | None = None)
         for fault in each.faults
     ]
     cohort = _cohort(found, read, labels, warnings)
-    cohort = _deduplicated(cohort, warnings)
+    cohort = _deduplicated(_without_slips(cohort, warnings), warnings)
     _check_size(cohort, warnings)
     simulated = any(each.simulated for specimen in found for each in specimen.inputs)
     return Gathered(cohort, tuple(warnings), simulated, measuring)
@@ -152,6 +154,28 @@ def _feature_names(blocks: Sequence[Cells], warnings: list[str]) -> tuple[str, .
             " Export fewer."
         )
     return names
+
+
+def _without_slips(cohort: Cohort, warnings: list[str]) -> Cohort:
+    """One value like 99999999 would ruin its feature, and the check on that feature's range."""
+    nuclei = np.concatenate([each.cells for each in cohort.specimens])
+    if not len(nuclei):
+        return cohort
+    low, high = np.quantile(nuclei[:: 1 + len(nuclei) // 20_000], [0.05, 0.95], axis=0)
+    reach = np.where(high > low, SLIP_SPANS * (high - low), np.inf)
+
+    def slips(cells: Floats) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = (cells < low - reach) | (cells > high + reach)
+        return found
+
+    if not (found := slips(nuclei)).any():
+        return cohort
+    warnings.append(
+        f"Nuclei left out for a value far beyond all others: {found.any(axis=1).sum():,}, in"
+        f" {listed(list(compress(cohort.names, found.any(axis=0))))} of specimens"
+        f" {listed([each.key for each in cohort.specimens if slips(each.cells).any()])}."
+    )
+    return cohort.mapped(cohort.names, lambda cells: cells[~slips(cells).any(axis=1)])
 
 
 def _deduplicated(cohort: Cohort, warnings: list[str]) -> Cohort:

@@ -1,6 +1,6 @@
 """Fitting a classifier to a cohort, and to the cohort without each of its patients."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +10,14 @@ from fisherline_workers.cytology.classifier import Assessment, Canonical, Classi
 from fisherline_workers.cytology.cohort import Cohort
 from fisherline_workers.cytology.method import RuleName
 from fisherline_workers.cytology.pools import Fitting, Pool, all_but_one
-from fisherline_workers.cytology.rules import Mean, Proportion, Rule, TwoLevel, reject_margin
+from fisherline_workers.cytology.rules import (
+    Mean,
+    Proportion,
+    Rule,
+    TwoLevel,
+    proportion_threshold,
+    reject_margin,
+)
 from fisherline_workers.stats.lda import Floats, Scatter
 from fisherline_workers.stats.validation import Indices, grouped_folds
 
@@ -22,8 +29,8 @@ the scatter between them is known too roughly for that, so it is shrunk towards 
 """
 
 MAX_OUTER_FOLDS = 500  # more patients than this are held out a few at a time
-MAX_SINGLE_INNER_FOLDS = 40  # up to here the inner loop also holds out one patient at a time
 INNER_FOLDS = 10
+SMALL_PATIENTS, SMALL_FEATURES = 40, 200  # up to here each patient is an inner fold
 MIN_CELLS_RANGE = (5, 20)
 MEAN_MARGIN_SD = 4.0
 CELL_MARGIN_SD = 0.5
@@ -35,6 +42,16 @@ class _Part:
 
     members: Indices
     pool: Pool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Fit:
+    """What comes of some training specimens, whatever the rule."""
+
+    parts: Sequence[_Part]
+    members: Indices  # of all the parts, in their order
+    canonical: Canonical
+    limits: Limits
 
 
 class Learner:
@@ -53,11 +70,11 @@ class Learner:
         self._means = np.array([each.cells.mean(axis=0) for each in self._specimens])
         self._least = np.array([each.cells.min(axis=0) for each in self._specimens])
         self._most = np.array([each.cells.max(axis=0) for each in self._specimens])
-        self._outer, self._inner = folds([each.patient for each in self._specimens], seed)
+        self._outer, self._inner = folds(cohort, seed)
 
     def fit(self) -> Classifier:
         """The classifier of the whole cohort."""
-        return self._classifier(self.pool, self._parts)
+        return next(self._classifiers([self._fitted(self.pool, self._parts)]))
 
     def held_out(self) -> list[Assessment]:
         """Each specimen's assessment by a classifier that owes nothing to its patient."""
@@ -93,37 +110,53 @@ class Learner:
             others = [each for each in self._parts if each is not part]
             outer = self._outer[part.members]
             masks = [outer == fold for fold in np.unique(outer)]
-            remainders = all_but_one([self._pooled(part.members[m]) for m in masks], self._empty)
-            for out, remainder in zip(masks, remainders, strict=True):
-                parts = others if out.all() else [*others, _Part(part.members[~out], remainder)]
-                yield part.members[out], self._classifier(rest + remainder, parts)
+            held = [part.members[out] for out in masks]
+            remainders = all_but_one([self._pooled(each) for each in held], self._empty)
+            fits = [
+                self._fitted(rest + remainder, [*others, _Part(part.members[~out], remainder)])
+                for out, remainder in zip(masks, remainders, strict=True)
+            ]
+            yield from zip(held, self._classifiers(fits), strict=True)
 
-    def _classifier(self, pool: Pool, parts: Sequence[_Part]) -> Classifier:
+    def _fitted(self, pool: Pool, parts: Sequence[_Part]) -> _Fit:
+        parts = [part for part in parts if len(part.members)]
         canonical = self._fitting(pool)
         members = np.concatenate([part.members for part in parts])
-        rule = self._rule(canonical, parts, members)
-        limits = self._limits(canonical.features, pool, members)
-        return Classifier(self.cohort.names, canonical, rule, limits)
+        return _Fit(parts, members, canonical, self._limits(canonical.features, pool, members))
 
-    def _rule(self, canonical: Canonical, parts: Sequence[_Part], members: Indices) -> Rule:
+    def _classifiers(self, fits: Sequence[_Fit]) -> Iterator[Classifier]:
+        rules: Iterable[Rule]
         if self.rule is RuleName.TWO_LEVEL:
-            means, within = self._crossed(parts)
-            return TwoLevel.fit(means, self._sizes[members], self._positive[members], within)
-        if self.rule is RuleName.MEAN:
-            return Mean(0.5, canonical.distance)
-        cells, owner = self._all_cells
-        values = cells @ self._all_weights(canonical) + canonical.offset
-        training = np.bincount(members, minlength=len(self._specimens)) > 0
-        negative = values[(training & ~self._positive)[owner]]
-        positive = values[(training & self._positive)[owner]]
-        rejects = self.rule is RuleName.PROPORTION_REJECT
-        margin = reject_margin(canonical.distance) if rejects else 0.0
-        return Proportion.fit(negative, positive, margin)
+            rules = map(self._two_level, fits)
+        elif self.rule is RuleName.MEAN:
+            rules = (Mean(0.5, fit.canonical.distance) for fit in fits)
+        else:
+            rules = self._proportions(fits)
+        for fit, rule in zip(fits, rules, strict=True):
+            yield Classifier(self.cohort.names, fit.canonical, rule, fit.limits)
 
-    @cached_property
-    def _all_cells(self) -> tuple[Floats, Indices]:
-        owner = np.repeat(np.arange(len(self._specimens)), self._sizes.astype(np.intp))
-        return np.concatenate([each.cells for each in self._specimens]), owner
+    def _two_level(self, fit: _Fit) -> TwoLevel:
+        means, within = self._crossed(fit.parts)
+        return TwoLevel.fit(means, self._sizes[fit.members], self._positive[fit.members], within)
+
+    def _proportions(self, fits: Sequence[_Fit]) -> Iterator[Proportion]:
+        """The threshold needs every training nucleus classified. One pass serves all the fits."""
+        rejects = self.rule is RuleName.PROPORTION_REJECT
+        margins = np.array([rejects * reject_margin(fit.canonical.distance) for fit in fits])
+        offsets = np.array([fit.canonical.offset for fit in fits])
+        weights = np.array([self._all_weights(fit.canonical) for fit in fits])
+        upper, lower = (margins - offsets)[:, None], (-margins - offsets)[:, None]
+        counts = np.empty((len(fits), len(self._specimens), 2), dtype=np.intp)
+        for index, specimen in enumerate(self._specimens):
+            values = weights @ specimen.cells.T
+            counts[:, index, 0] = (values > upper).sum(axis=1)
+            counts[:, index, 1] = counts[:, index, 0] + (values < lower).sum(axis=1)
+        for fit, each, margin in zip(fits, counts, margins.tolist(), strict=True):
+            positive = self._positive[fit.members]
+            classes = (
+                each[fit.members[chosen]].sum(0).tolist() for chosen in (~positive, positive)
+            )
+            yield Proportion(proportion_threshold(*classes), margin)
 
     def _crossed(self, parts: Sequence[_Part]) -> tuple[Floats, float]:
         """The inner loop: each part's specimen means, and the variance about them, held out."""
@@ -144,9 +177,9 @@ class Learner:
 
     def _limits(self, features: Indices, pool: Pool, members: Indices) -> Limits:
         """A nucleus may stray a whole range beyond those seen; a specimen's mean far less."""
-        least = self._least[members].min(axis=0)[features]
-        most = self._most[members].max(axis=0)[features]
-        means = self._means[members][:, features]
+        least = self._least.take(members, 0).min(axis=0)[features]
+        most = self._most.take(members, 0).max(axis=0)[features]
+        means = self._means.take(members, 0).take(features, 1)
         spread = pool.spread[features]
         low = np.maximum(means.min(0) - MEAN_MARGIN_SD * spread, least - CELL_MARGIN_SD * spread)
         high = np.minimum(means.max(0) + MEAN_MARGIN_SD * spread, most + CELL_MARGIN_SD * spread)
@@ -154,10 +187,12 @@ class Learner:
         return Limits(fewest_nuclei(self._sizes[members]), cell, np.array([low, high]))
 
 
-def folds(patients: Sequence[str], seed: int) -> tuple[Indices, Indices]:
-    """Each specimen's outer and inner fold. Neither looks at a diagnosis."""
+def folds(cohort: Cohort, seed: int) -> tuple[Indices, Indices]:
+    """The outer and the inner fold of each specimen with nuclei. Neither looks at a diagnosis."""
+    patients = [each.patient for each in cohort.specimens if len(each.cells)]
     outer = grouped_folds(patients, MAX_OUTER_FOLDS, seed=seed)
-    return outer, outer if outer.max() < MAX_SINGLE_INNER_FOLDS else outer % INNER_FOLDS
+    small = outer.max() < SMALL_PATIENTS and len(cohort.names) <= SMALL_FEATURES
+    return outer, outer if small else outer % INNER_FOLDS
 
 
 def fewest_nuclei(sizes: Floats) -> int:

@@ -34,12 +34,6 @@ class Proportion:
     threshold: float
     margin: float = 0.0  # nuclei this near the boundary are not classified
 
-    @classmethod
-    def fit(cls, negative: Floats, positive: Floats, margin: float = 0.0) -> "Proportion":
-        """From the canonical values of each class's training nuclei."""
-        counts = (count_positive(each, margin) for each in (negative, positive))
-        return cls(proportion_threshold(*counts), margin)
-
     def decide(self, values: Floats) -> Decision:
         positive, classified = count_positive(values, self.margin)
         score = positive / classified if classified else self.threshold

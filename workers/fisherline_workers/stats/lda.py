@@ -1,4 +1,4 @@
-"""Fisher's linear discriminant for two classes, from scatter matrices that add and subtract."""
+"""Fisher's linear discriminant for two classes, from scatter matrices that add up."""
 
 from dataclasses import dataclass
 from math import log, sqrt
@@ -17,8 +17,7 @@ RIDGE = 1e-10
 class Scatter:
     """All that LDA needs to know of a sample of `count` rows of p features.
 
-    `a + b` is the scatter of both samples together and `a - b` that of `a` without its part `b`
-    (Chan, Golub and LeVeque 1979), so holding rows out needs no pass over the others.
+    `a + b` is the scatter of both samples together (Chan, Golub and LeVeque 1979).
     """
 
     count: int
@@ -33,16 +32,10 @@ class Scatter:
         return cls(len(rows), mean, centred.T @ centred)
 
     def __add__(self, other: "Scatter") -> "Scatter":
-        return self._joined(other, 1)
-
-    def __sub__(self, other: "Scatter") -> "Scatter":
-        return self._joined(other, -1)
-
-    def _joined(self, other: "Scatter", sign: int) -> "Scatter":
-        count = self.count + sign * other.count
+        count = self.count + other.count
         gap = other.mean - self.mean
-        share = sign * other.count / count
-        matrix = self.matrix + sign * other.matrix + np.outer(gap * (self.count * share), gap)
+        share = other.count / count
+        matrix = self.matrix + other.matrix + np.outer(gap * (self.count * share), gap)
         return Scatter(count, self.mean + share * gap, matrix)
 
     def take(self, features: ArrayLike) -> "Scatter":
@@ -63,9 +56,6 @@ class Discriminant:
         """(n, p) to (n,)."""
         odds: Floats = rows @ self.weights + self.bias
         return odds
-
-    def posterior(self, rows: NDArray[Any]) -> Floats:
-        return logistic(self.log_odds(rows))
 
 
 def fisher(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fisherline.domain.intervals import normal_quantile
 from fisherline_workers.stats.lda import Floats
 
 Indices = NDArray[np.intp]
@@ -29,7 +30,7 @@ def roc(scores: ArrayLike, positive: ArrayLike) -> tuple[Floats, Floats, Floats]
 def auc(scores: ArrayLike, positive: ArrayLike) -> float:
     """The chance that a positive outscores a negative, ties counting half. NaN with one class."""
     false_rate, true_rate, thresholds = roc(scores, positive)
-    return float(np.trapezoid(true_rate, false_rate)) if len(thresholds) > 1 else np.nan
+    return round(float(np.trapezoid(true_rate, false_rate)), 12) if len(thresholds) > 1 else np.nan
 
 
 def grouped_folds(
@@ -71,3 +72,18 @@ def bootstrap_interval(
         values.append(statistic(np.repeat(rows, draws[group])))
     low, high = np.nanquantile(values, [(1 - confidence) / 2, (1 + confidence) / 2])
     return float(low), float(high)
+
+
+def auc_score_interval(
+    area: float, negatives: int, positives: int, confidence: float = 0.95
+) -> tuple[float, float]:
+    """Newcombe's (2006) score interval: the true AUCs from which `area` is not too far.
+
+    Unlike a bootstrap, it keeps a width when a small sample happens to separate perfectly.
+    """
+    true = np.linspace(0, 1, 10_001)
+    shape = (1 - true) / (2 - true) + true / (1 + true)
+    variance = true * (1 - true) * (1 + ((negatives + positives) / 2 - 1) * shape)
+    reach = normal_quantile(confidence) * np.sqrt(variance / (negatives * positives))
+    near = np.append(true[np.abs(true - area) <= reach], area)
+    return float(near.min()), float(near.max())

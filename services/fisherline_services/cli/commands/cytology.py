@@ -115,6 +115,10 @@ def train_cytology(
 def evaluate_cytology(
     paths: Paths,
     positive: Positive,
+    out: Annotated[
+        Path | None,
+        typer.Option(dir_okay=False, metavar="FILE", help="Also save the figures, as <stem>.json."),
+    ] = None,
     diagnoses: Diagnoses = None,
     specimen_column: SpecimenColumn = None,
     nucleus_px: NucleusPx = None,
@@ -150,11 +154,12 @@ def evaluate_cytology(
         warnings.append("These figures are of simulated specimens.")
     _warn(warnings)
     settings = {"rule": rule, "protocol": protocol, "shuffled": shuffle_labels, "seed": seed}
-    print(
-        json.dumps({**result.figures(), **settings, "warnings": warnings})
-        if as_json
-        else summary(result)
-    )
+    figures = json.dumps({**result.figures(), **settings, "warnings": warnings})
+    print(figures if as_json else summary(result))
+    if out:  # never `out` itself, which in a command copied from `train` is the model
+        with disk_errors(out):
+            out.parent.mkdir(parents=True, exist_ok=True)
+            out.with_suffix(".json").write_text(figures + "\n", encoding="utf-8")
 
 
 def _gather(sources: "Sources", workers: int | None) -> "Gathered":
