@@ -1,10 +1,11 @@
 """What a laboratory or radiology system tells us: orders, and changes to patients."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from fisherline.domain.cases import Patient
+from fisherline.domain.arrivals import are_different
+from fisherline.domain.cases import Kind, Patient
 
 
 class Control(StrEnum):
@@ -58,7 +59,60 @@ class PatientChange:
     values: Mapping[str, str]
 
 
-def same_number(ours: tuple[str, ...], theirs: tuple[str, ...]) -> bool:
-    """Whether two order numbers agree in every component that both give."""
-    pairs = zip(ours, theirs, strict=False)
-    return bool(ours and theirs) and all(a == b for a, b in pairs if a and b)
+@dataclass(frozen=True, slots=True)
+class Known:
+    """An order in the ledger."""
+
+    id: int
+    order: Order
+    cancelled: bool
+
+
+def is_same_order(ours: Order, theirs: Order) -> bool:
+    """Whether they share a number, and differ in no part of one that both give."""
+    numbers = ((ours.placer, theirs.placer), (ours.filler, theirs.filler))
+    parts = [(a, b) for pair in numbers for a, b in zip(*pair, strict=False) if a and b]
+    return bool(parts) and all(a == b for a, b in parts)
+
+
+def revise(old: Order, control: Control, new: Order) -> Order:
+    """A later message may say less than the first. Only a change takes identifiers away."""
+
+    def names(before: tuple[str, ...], now: tuple[str, ...]) -> tuple[str, ...]:
+        return now if now and control is Control.CHANGE else tuple(dict.fromkeys(before + now))
+
+    return Order(
+        max(old.placer, new.placer, key=len),
+        max(old.filler, new.filler, key=len),
+        (control is Control.CHANGE and new.service) or old.service or new.service,
+        names(old.specimen_ids, new.specimen_ids),
+        names(old.accessions, new.accessions),
+        old.patient if old.patient.id else new.patient,
+        old.urgent or new.urgent,
+    )
+
+
+def names_case(order: Order, kind: Kind, key: str, accession: str) -> bool:
+    """A specimen may go by its accession number, but only if the order gives it no other id."""
+    is_specimen = kind is Kind.CYTOLOGY and key in (order.specimen_ids or order.accessions)
+    return is_specimen or accession in order.accessions
+
+
+def tie_up(
+    key: str, patient: Patient, naming: Sequence[Known], before: Mapping[int, Tie], *, final: bool
+) -> tuple[Patient, dict[int, Tie]]:
+    """How the orders that name a case stand to it, and its patient, if only an order gave one."""
+    gone = before.keys() - {each.id for each in naming}
+    ties = {i: Tie.ENDED for i in gone if before[i] in (Tie.JOINED, Tie.ENDED)}
+    has_own_order = any(key in each.order.specimen_ids for each in naming)
+    for each in naming:
+        if has_own_order and key not in (each.order.specimen_ids or (key,)):
+            continue  # for another specimen of the same accession
+        if not are_different(patient, each.order.patient):
+            ties[each.id] = Tie.ENDED if each.cancelled else Tie.JOINED
+            if not (patient.id or each.cancelled) and each.order.patient.id:
+                patient = each.order.patient
+        elif not each.cancelled:
+            overruled = final or before.get(each.id) is Tie.REJECTED
+            ties[each.id] = Tie.REJECTED if overruled else Tie.CONTESTED
+    return patient, ties

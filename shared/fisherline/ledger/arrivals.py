@@ -21,6 +21,7 @@ from fisherline.domain.lifecycle import Move, Patience, State
 from fisherline.errors import Refused
 from fisherline.ledger import cases as case_moves
 from fisherline.ledger import inputs as case_inputs
+from fisherline.ledger import order_ties, patients
 from fisherline.ledger.cases import CaseRow
 from fisherline.ledger.schema.screening import cases, inputs, refusals
 from fisherline.ledger.transaction import Transaction
@@ -68,6 +69,8 @@ class _Case:
 
 def record(tx: Transaction, offered: Sequence[Arrival | Refused], terms: Terms) -> list[Receipt]:
     """Add inputs, already stored, to their cases, and keep refusals. One receipt each, in order."""
+    order_ties.share_turn(tx)
+    offered = _after_merges(tx, offered)
     submissions = [each[0] for each in offered if not isinstance(each, Refused)]
     by_key = _open_cases(tx, submissions, terms) if submissions else {}
     receipts = [
@@ -83,17 +86,19 @@ def record(tx: Transaction, offered: Sequence[Arrival | Refused], terms: Terms) 
         if case.conflict:
             case_moves.move(tx, [case.row.id], Move.HOLD, hold_reason=case.conflict)
             case_moves.note(tx, [case.row.id], f"Held. {case.conflict}")
+    order_ties.join_orders(tx, [case.row for case in changed])
     if terms.urgent:
         case_moves.make_urgent(tx, [case.row.id for case in by_key.values()])
     if terms.eager:
         whole = [c.row.id for c in changed if not c.was_complete and is_complete(c.entries)]
         case_moves.freeze(tx, whole)
     if not terms.canary:
-        _account_for(tx, receipts, terms.feed)
+        account_for(tx, receipts, terms.feed)
     return receipts
 
 
-def _account_for(tx: Transaction, receipts: Sequence[Receipt], feed: str) -> None:
+def account_for(tx: Transaction, receipts: Sequence[Receipt], feed: str) -> None:
+    """Count what a feed took, and keep its refusals for operators to see."""
     refused = [
         {"at": tx.now, "feed": feed, "source": each.source, "cause": each.cause}
         for each in receipts
@@ -102,6 +107,20 @@ def _account_for(tx: Transaction, receipts: Sequence[Receipt], feed: str) -> Non
     tx.execute_many(insert(refusals), refused)
     for receipt in receipts:
         tx.tally("inputs", feed=feed, disposition=receipt.disposition)
+
+
+def _after_merges(
+    tx: Transaction, offered: Sequence[Arrival | Refused]
+) -> Sequence[Arrival | Refused]:
+    """An image may still bear an id that has been merged into another."""
+    named = {each[0].patient for each in offered if isinstance(each, tuple) and each[0].patient.id}
+    merged = patients.current(tx, named)
+    return [
+        (replace(each[0], patient=merged[each[0].patient]), each[1])
+        if merged and isinstance(each, tuple) and each[0].patient in merged
+        else each
+        for each in offered
+    ]
 
 
 def _open_cases(

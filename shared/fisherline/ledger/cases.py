@@ -30,6 +30,10 @@ def patient_columns(patient: Patient) -> dict[str, str]:
     return dict(zip(PATIENT_COLUMNS, astuple(patient), strict=True))
 
 
+def set_patient(tx: Transaction, case_id: int, patient: Patient) -> None:
+    tx.execute(update(cases).where(cases.c.id == case_id).values(patient_columns(patient)))
+
+
 def find(tx: Transaction, case_id: int) -> CaseRow | None:
     return tx.execute(select(cases).where(cases.c.id == case_id)).one_or_none()
 

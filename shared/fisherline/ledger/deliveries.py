@@ -1,14 +1,16 @@
 """The outbox as operators see and steer it. Errors may quote a peer, so they are never logged."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, fields
 
-from sqlalchemy import ColumnElement, func, select, update
+from sqlalchemy import ColumnElement, and_, delete, exists, func, select, update
 
 from fisherline.domain.deliveries import DeliveryState
-from fisherline.ledger.outbox import ROUTE_IS_OPEN, UNSENT
+from fisherline.ledger.outbox import ON_ITS_ROUTE, ROUTE_IS_OPEN, UNSENT, cancel
 from fisherline.ledger.schema.reporting import deliveries, destinations, routes
 from fisherline.ledger.transaction import Transaction
+
+_DEAD = deliveries.c.state == DeliveryState.DEAD
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +86,7 @@ def dead_letters(
     tx: Transaction, destination: str | None = None, *, after: int = 0, limit: int = 100
 ) -> list[Delivery]:
     """Those with ids above `after`, oldest first."""
-    dead = select(deliveries.c.id).where(*_dead(destination))
+    dead = select(deliveries.c.id).where(_DEAD, *_chosen(tx, None, destination))
     page = sorted(each for each in tx.execute(dead).scalars() if each > after)[:limit]
     return _find(tx, tx.among(deliveries.c.id, page))
 
@@ -93,11 +95,19 @@ def replay(
     tx: Transaction, delivery_ids: Collection[int] | None = None, *, destination: str | None = None
 ) -> int:
     """Try dead letters again, as the same reports: those listed, or else all. Returns how many."""
-    which = _dead(destination)
-    if delivery_ids is not None:
-        which.append(tx.among(deliveries.c.id, delivery_ids))
-    again = update(deliveries).where(*which)
+    again = update(deliveries).where(_DEAD, *_chosen(tx, delivery_ids, destination))
     return tx.execute(again.values(state=DeliveryState.PENDING, strikes=0, due_at=tx.now)).rowcount
+
+
+def discard(
+    tx: Transaction, delivery_ids: Collection[int] | None = None, *, destination: str | None = None
+) -> int:
+    """Give up dead letters, and whatever waits on a route that has left the settings."""
+    if delivery_ids is None:  # and so that no amendment is queued for it again
+        tx.execute(delete(routes).where(~ROUTE_IS_OPEN, routes.c.destination == destination))
+    routed = exists().where(ON_ITS_ROUTE, ROUTE_IS_OPEN)
+    stuck = UNSENT & (_DEAD | ~routed)
+    return cancel(tx, and_(stuck, *_chosen(tx, delivery_ids, destination)))
 
 
 def pause(tx: Transaction, destination: str) -> bool:
@@ -115,9 +125,13 @@ def _change(tx: Transaction, destination: str, **values: object) -> bool:
     return bool(tx.execute(chosen.values(**values)).rowcount)
 
 
-def _dead(destination: str | None) -> list[ColumnElement[bool]]:
-    dead = deliveries.c.state == DeliveryState.DEAD
-    return [dead] if destination is None else [dead, deliveries.c.destination == destination]
+def _chosen(
+    tx: Transaction, delivery_ids: Collection[int] | None, destination: str | None
+) -> Iterator[ColumnElement[bool]]:
+    if delivery_ids is not None:
+        yield tx.among(deliveries.c.id, delivery_ids)
+    if destination is not None:
+        yield deliveries.c.destination == destination
 
 
 def _find(tx: Transaction, which: ColumnElement[bool]) -> list[Delivery]:

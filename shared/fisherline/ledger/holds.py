@@ -1,4 +1,4 @@
-"""An operator's choice between inputs that contradict each other."""
+"""An operator's choice between inputs, or an order and inputs, that contradict each other."""
 
 from enum import StrEnum
 
@@ -7,7 +7,9 @@ from sqlalchemy import select, update
 from fisherline.domain.arrivals import Standing, are_different
 from fisherline.domain.cases import Patient
 from fisherline.domain.lifecycle import Move
+from fisherline.domain.orders import Tie
 from fisherline.ledger import cases as case_moves
+from fisherline.ledger import order_ties, orders, patients
 from fisherline.ledger.inputs import retire
 from fisherline.ledger.schema.screening import cases, inputs
 from fisherline.ledger.transaction import Transaction
@@ -20,12 +22,14 @@ class Keep(StrEnum):
 
 def resolve(tx: Transaction, case_id: int, keep: Keep) -> bool:
     """End a hold and screen what is kept. The rest stays stored. False if it was not held."""
+    order_ties.share_turn(tx)
     if not case_moves.move(tx, [case_id], Move.RESOLVE, hold_reason=None, collecting_since=tx.now):
         return False
     if keep is Keep.LATEST:
         _adopt_latest(tx, case_id)
     retire(tx, (inputs.c.case_id == case_id) & (inputs.c.standing == Standing.CONTESTED))
     case_moves.note(tx, [case_id], f"Hold resolved: kept the {keep} inputs.")
+    order_ties.reconcile(tx, [case_id], final=True)
     case_moves.freeze(tx, [case_id])
     return True
 
@@ -38,9 +42,17 @@ def _adopt_latest(tx: Transaction, case_id: int) -> None:
         .where(of_case, inputs.c.standing == Standing.CONTESTED)
         .order_by(inputs.c.id)
     ).all()
-    patient = Patient(**contested[-1].patient)
+    if not contested:
+        _adopt_order(tx, case_id)
+        return
+    stated = [Patient(**row.patient) for row in contested]
+    merged = patients.current(tx, stated)
+    whose = [merged.get(each, each) for each in stated]
+    patient = whose[-1]
     kept = {
-        row.name: row.id for row in contested if not are_different(Patient(**row.patient), patient)
+        row.name: row.id
+        for row, owner in zip(contested, whose, strict=True)
+        if not are_different(owner, patient)
     }
     outdated = of_case & (inputs.c.standing == Standing.CURRENT)
     if not are_different(case_moves.patient_of(case), patient):
@@ -52,5 +64,10 @@ def _adopt_latest(tx: Transaction, case_id: int) -> None:
         .values(standing=Standing.CURRENT, first_revision=case.revision + 1)
     )
     if patient.id:
-        identity = case_moves.patient_columns(patient)
-        tx.execute(update(cases).where(cases.c.id == case_id).values(identity))
+        case_moves.set_patient(tx, case_id, patient)
+
+
+def _adopt_order(tx: Transaction, case_id: int) -> None:
+    contested = [each for each in orders.of_case(tx, case_id) if each.tie is Tie.CONTESTED]
+    if contested:
+        case_moves.set_patient(tx, case_id, contested[-1].order.patient)

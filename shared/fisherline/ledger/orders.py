@@ -1,13 +1,12 @@
 """Orders, as operators and reports see them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, Row, func, select
 
 from fisherline.domain.cases import Patient
-from fisherline.domain.orders import Order, OrderState, Tie
+from fisherline.domain.orders import Known, Order, OrderState, Tie
 from fisherline.ledger.schema.reporting import order_ties, orders
 from fisherline.ledger.transaction import Transaction
 
@@ -31,12 +30,22 @@ class Tied:
     cancelled: bool
 
 
-def order_of(stated: Mapping[str, Any]) -> Order:
-    """The `Order` in the column `stated`."""
-    values: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value for name, value in stated.items()
+def stated_columns(order: Order) -> dict[str, Any]:
+    return {
+        "placer_number": next(iter(order.placer), ""),
+        "filler_number": next(iter(order.filler), ""),
+        "patient_id": order.patient.id,
+        "stated": order,
     }
-    return Order(**values | {"patient": Patient(**stated["patient"])})
+
+
+def known_order(row: Row[*tuple[Any, ...]]) -> Known:
+    values: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in row.stated.items()
+    }
+    values["patient"] = Patient(**values["patient"])
+    return Known(row.id, Order(**values), row.state == OrderState.CANCELLED)
 
 
 def overdue(tx: Transaction, limit: int = 100) -> list[Overdue]:
@@ -46,7 +55,7 @@ def overdue(tx: Transaction, limit: int = 100) -> list[Overdue]:
         Overdue(
             row.id,
             row.placer_number or row.filler_number,
-            order_of(row.stated),
+            known_order(row).order,
             row.received_at,
             row.due_at,
         )
@@ -67,8 +76,8 @@ def of_case(tx: Transaction, case_id: int) -> list[Tied]:
         .order_by(order_ties.c.order_id)
     )
     return [
-        Tied(order_id, order_of(stated), Tie(tie), state == OrderState.CANCELLED)
-        for order_id, stated, tie, state in tx.execute(query)
+        Tied(row.id, known_order(row).order, Tie(row.tie), row.state == OrderState.CANCELLED)
+        for row in tx.execute(query)
     ]
 
 

@@ -24,6 +24,9 @@ from fisherline.ledger.transaction import Transaction
 
 UNSENT = deliveries.c.state.in_([DeliveryState.PENDING, DeliveryState.DEAD])
 ROUTE_IS_OPEN = routes.c.closed_after.is_(None)
+ON_ITS_ROUTE = (routes.c.destination == deliveries.c.destination) & (
+    routes.c.form == deliveries.c.form
+)
 UNREPORTABLE = (State.HELD, State.WITHDRAWN)
 
 
@@ -94,13 +97,15 @@ def withdraw(tx: Transaction, case_id: int) -> None:
     _follow_up(tx, Occasion.WITHDRAWAL, deliveries.c.case_id == case_id, deliveries.c.exposures > 0)
 
 
-def cancel(tx: Transaction, which: ColumnElement[bool]) -> None:
-    """`which` names cases. States are compared here, or the index of all unsent would be used."""
+def cancel(tx: Transaction, which: ColumnElement[bool]) -> int:
+    """Cancel those of the deliveries that are unsent, and return how many."""
+    # With the state in the condition, the whole backlog might be read to find one case's.
     found = tx.execute(select(deliveries.c.id, UNSENT).where(which))
     if unsent := [delivery_id for delivery_id, is_unsent in found if is_unsent]:
         chosen = tx.among(deliveries.c.id, unsent) & UNSENT
         tx.execute(update(deliveries).where(chosen).values(state=DeliveryState.CANCELLED))
         tx.execute(delete(delivery_parts).where(tx.among(delivery_parts.c.delivery_id, unsent)))
+    return len(unsent)
 
 
 def _set_route(tx: Transaction, route: Route, closed_after: int | None) -> None:
@@ -134,7 +139,7 @@ def _queue_verdicts(tx: Transaction, *which: ColumnElement[bool]) -> None:
 def _follow_up(tx: Transaction, occasion: Occasion, *which: ColumnElement[bool]) -> None:
     """One more delivery wherever those that meet the conditions went."""
     earlier = select(deliveries.c.destination, deliveries.c.form).join(cases).where(*which)
-    _insert(tx, earlier.distinct(), occasion)
+    _insert(tx, earlier.where(exists().where(ON_ITS_ROUTE)).distinct(), occasion)
 
 
 def _insert(tx: Transaction, chosen: Select[*tuple[Any, ...]], occasion: Occasion) -> None:

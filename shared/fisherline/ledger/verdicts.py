@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Row, insert, select, update
 
 from fisherline import NOTICE
 from fisherline.domain.cases import Kind
-from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority
+from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority, State
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Outcome, Screening, Verdict
 from fisherline.ledger import cases as case_moves
 from fisherline.ledger import outbox
@@ -132,6 +132,11 @@ def find(tx: Transaction, *which: ColumnElement[bool], limit: int | None = None)
     return [Found(row["case_id"], row["run_id"], _verdict(row)) for row in rows]
 
 
+def by_id(tx: Transaction, verdict_id: int) -> Found:
+    (found,) = find(tx, verdicts.c.id == verdict_id)
+    return found
+
+
 def page(
     tx: Transaction,
     *,
@@ -142,10 +147,10 @@ def page(
     key: str | None = None,
     history: bool = False,
 ) -> list[Verdict]:
-    """Current verdicts with ids above `after`; with `history`, superseded ones too."""
+    """Current verdicts with ids above `after`; with `history`, superseded and withdrawn too."""
     which = [verdicts.c.id > after, ~verdicts.c.shadow, ~cases.c.canary]
     if not history:
-        which.append(cases.c.verdict_id == verdicts.c.id)
+        which += [cases.c.verdict_id == verdicts.c.id, cases.c.state != State.WITHDRAWN]
     if key is not None:
         which += [cases.c.kind.in_(list(Kind)), cases.c.key == key]
     if kind:

@@ -1,10 +1,123 @@
 """Where reports go."""
 
-from fisherline.settings.section import Section
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from pydantic import Field, SecretStr, model_validator
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.deliveries import DICOM_FORMS, Form
+from fisherline.peers.dicom import parse_peer
+from fisherline.settings.section import ClientTls, Section
+
+
+class Transport(StrEnum):
+    C_STORE = "C-STORE"
+    MLLP = "MLLP"
+    FOLDER = "folder"
+    STOW_RS = "STOW-RS"
+    FHIR = "FHIR"
+    WEBHOOK = "webhook"
+
+
+_WEB = (Transport.WEBHOOK, Transport.FHIR, Transport.STOW_RS)
+_SCHEMES = {
+    "dicom": (Transport.C_STORE,),
+    "dicoms": (Transport.C_STORE,),
+    "mllp": (Transport.MLLP,),
+    "mllps": (Transport.MLLP,),
+    "file": (Transport.FOLDER,),
+    "http": _WEB,
+    "https": _WEB,
+}
+# The first form is sent when a destination names none.
+_CARRIES = {
+    Transport.C_STORE: DICOM_FORMS,
+    Transport.MLLP: (Form.ORU,),
+    Transport.FOLDER: (Form.JSON, Form.ORU, Form.FHIR, *DICOM_FORMS),
+    Transport.STOW_RS: DICOM_FORMS,
+    Transport.FHIR: (Form.FHIR,),
+    Transport.WEBHOOK: (Form.JSON,),
+}
 
 
 class Destination(Section):
-    name: str
+    name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
+    url: SecretStr  # it may hold a password
+    send: tuple[Form, ...] = ()
+    kinds: tuple[Kind, ...] = Field(default=tuple(Kind), min_length=1)
+    tls: ClientTls = ClientTls()
+    token: SecretStr | None = None
+    secret: SecretStr | None = None
+    application: str = ""  # MSH-5
+    facility: str = ""  # MSH-6
+    timeout_seconds: float = Field(default=30, gt=0, le=3600)
+    max_rejections: int = Field(default=10, gt=0)
+
+    @property
+    def address(self) -> SplitResult:
+        return urlsplit(self.url.get_secret_value().strip())
+
+    @property
+    def folder(self) -> Path:
+        return Path(unquote(self.url.get_secret_value().strip()[len("file://") :]))
+
+    @property
+    def transport(self) -> Transport:
+        offered = _SCHEMES.get(self.address.scheme)
+        if offered is None:
+            raise ValueError(f"url must start with one of {', '.join(f'{s}://' for s in _SCHEMES)}")
+        for transport in offered:
+            if set(self.send) <= set(_CARRIES[transport]):
+                return transport
+        choices = "; or ".join(", ".join(_CARRIES[transport]) for transport in offered)
+        raise ValueError(f"with this url, send may list: {choices}")
+
+    @property
+    def forms(self) -> tuple[Form, ...]:
+        return tuple(dict.fromkeys(self.send)) or _CARRIES[self.transport][:1]
+
+    @property
+    def subscriptions(self) -> list[tuple[Kind, Form]]:
+        """Only mammography has DICOM reports."""
+        return [
+            (kind, form)
+            for kind in dict.fromkeys(self.kinds)
+            for form in self.forms
+            if kind is Kind.MAMMOGRAPHY or form not in DICOM_FORMS
+        ]
+
+    @model_validator(mode="after")
+    def _usable(self) -> Self:
+        transport = self.transport
+        if transport is Transport.C_STORE:
+            parse_peer(self.url.get_secret_value())
+        elif transport is Transport.FOLDER:
+            if not self.folder.is_absolute():
+                raise ValueError("a folder's url has three slashes, as in file:///srv/reports")
+        elif not _names_a_server(self.address, needs_port=transport is Transport.MLLP):
+            raise ValueError("url must name a host and a port, as in mllp://lis.example.org:2575")
+        if transport is Transport.WEBHOOK and not self.secret:
+            raise ValueError(
+                'a webhook needs a secret to sign with. For FHIR set send = ["fhir"], and for'
+                ' DICOMweb send = ["cad-sr"]'
+            )
+        if self.token and not all("!" <= each <= "~" for each in self.token.get_secret_value()):
+            raise ValueError("a token is ASCII, with no space or line break")
+        if not self.subscriptions:
+            raise ValueError("nothing would be sent, as cytology has no DICOM reports")
+        return self
+
+
+def _names_a_server(address: SplitResult, *, needs_port: bool) -> bool:
+    try:
+        return bool((address.hostname or "").encode("idna")) and bool(
+            address.port or not needs_port
+        )
+    except ValueError:  # its message may quote a password
+        return False
 
 
 def distinctly_named(destinations: tuple[Destination, ...]) -> tuple[Destination, ...]:

@@ -1,7 +1,28 @@
 """Settings of the HL7 feed."""
 
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, StringConstraints
+
+from fisherline.peers.allow_list import Network
 from fisherline.settings.section import Section
+
+Place = Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9]{2}-[1-9]\d{0,2}(\.[1-9]\d?)?$")]
+"""A field, "OBR-3", or one of its components, "SPM-2.2"."""
+
+
+def _one_or_more(value: object) -> object:
+    return [each.strip().upper() for each in value.split(",")] if isinstance(value, str) else value
+
+
+Places = Annotated[tuple[Place, ...], BeforeValidator(_one_or_more)]
 
 
 class Hl7Settings(Section):
-    pass
+    allow: tuple[Network, ...] = ()
+    specimen_id: Places = ("SPM-2.1", "SPM-2.2", "SAC-3")
+    accession: Places = ("OBR-18", "OBR-3", "ORC-3")
+    services: tuple[str, ...] = ()  # the codes in OBR-4 that are for us; empty for all
+    issuer: str = ""  # whose identifier in PID-3 the images carry
+    encoding: Literal["utf-8", "latin-1", "windows-1252"] = "utf-8"  # when MSH-18 is empty
+    overdue_hours: float = Field(default=24, gt=0)

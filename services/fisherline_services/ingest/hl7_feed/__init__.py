@@ -1,1 +1,1 @@
-"""The HL7 feed."""
+"""Orders and changes to patients, in HL7 v2 over MLLP."""

@@ -1,1 +1,1 @@
-"""The courier."""
+"""Takes reports out of the outbox, to their destinations."""

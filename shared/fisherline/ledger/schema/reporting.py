@@ -2,7 +2,6 @@
 
 from sqlalchemy import (
     JSON,
-    Boolean,
     CheckConstraint,
     Column,
     ForeignKey,
@@ -85,7 +84,7 @@ deliveries = Table(
     moment("failed_at", nullable=True),
     moment("delivered_at", nullable=True),
     CheckConstraint("state <> 'delivered' OR report_id IS NOT NULL", name="delivered_has_report"),
-    Index(None, "state", "destination", "due_at", "id", "created_at"),
+    Index("deliveries_in_turn", "state", "destination", "attempts", "due_at", "id", "created_at"),
 )
 
 # The bytes of a rendered report, kept until it is delivered or cancelled.
@@ -114,12 +113,11 @@ orders = Table(
     Index(None, "state", "due_at"),
 )
 
-# The names by which an order finds its cases.
+# The specimen ids and accession numbers by which an order finds its cases.
 order_names = Table(
     "order_names",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("is_specimen", Boolean, primary_key=True),  # or else an accession number
     reference("order_id", "orders.id", primary_key=True, index=True),
 )
 

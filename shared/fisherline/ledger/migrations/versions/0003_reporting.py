@@ -67,10 +67,9 @@ def upgrade() -> None:
     op.create_table(
         "order_names",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("is_specimen", sa.Boolean(), nullable=False),
         sa.Column("order_id", ID, nullable=False),
         sa.ForeignKeyConstraint(["order_id"], ["orders.id"], name=op.f("order_names_order_id_fk")),
-        sa.PrimaryKeyConstraint("name", "is_specimen", "order_id", name=op.f("order_names_pk")),
+        sa.PrimaryKeyConstraint("name", "order_id", name=op.f("order_names_pk")),
     )
     op.create_index(op.f("order_names_by_order_id"), "order_names", ["order_id"])
     op.create_table(
@@ -143,9 +142,9 @@ def upgrade() -> None:
     )
     op.create_index(op.f("deliveries_by_case_id"), "deliveries", ["case_id"])
     op.create_index(
-        op.f("deliveries_by_state_destination_due_at_id_created_at"),
+        "deliveries_in_turn",
         "deliveries",
-        ["state", "destination", "due_at", "id", "created_at"],
+        ["state", "destination", "attempts", "due_at", "id", "created_at"],
     )
     op.create_table(
         "delivery_parts",

@@ -1,0 +1,55 @@
+"""DICOM C-STORE."""
+
+from io import BytesIO
+
+from pydicom import dcmread, uid
+
+from fisherline.errors import RetryLater
+from fisherline.peers.dicom import association, echo, parse_peer
+from fisherline.settings.destinations import Destination
+from fisherline_services.results.courier.senders.sender import Part, Rejected, Unconfirmed
+
+_SYNTAXES: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
+_WARNINGS = (0x0001, 0x0107, 0x0116)  # beside 0xBxxx, PS3.7 annex C
+
+
+def require_stored(status: int) -> None:
+    """Success and warnings mean that the object is stored. A full archive is merely away."""
+    if status >> 8 == 0xA7:
+        raise RetryLater(f"The PACS is out of resources (status {status:04X}). See its log.")
+    if status and status not in _WARNINGS and status >> 12 != 0xB:
+        raise Rejected(f"The PACS answered with the failure status {status:04X}. See its log.")
+
+
+class CStoreSender:
+    def __init__(self, destination: Destination, ae_title: str) -> None:
+        self._destination = destination
+        self._peer = parse_peer(destination.url.get_secret_value())
+        self._ae_title = ae_title
+
+    def send(self, part: Part) -> None:
+        from pynetdicom import build_context
+
+        instance = dcmread(BytesIO(part.content))
+        sop_class = instance.SOPClassUID
+        # With Verification beside it, a PACS that refuses the class is told from one that is away.
+        contexts = [build_context(sop_class, _SYNTAXES), build_context("1.2.840.10008.1.1")]
+        tls, seconds = self._destination.tls, self._destination.timeout_seconds
+        with association(self._peer, self._ae_title, contexts, tls, answer_seconds=seconds) as link:
+            accepted = any(each.abstract_syntax == sop_class for each in link.accepted_contexts)
+            try:
+                status = link.send_c_store(instance).get("Status") if accepted else None
+            except RuntimeError as error:  # how pynetdicom says that the association has ended
+                raise RetryLater(f"{self._peer} ended the association.") from error
+        if not accepted:
+            raise Rejected(
+                f"{self._peer} does not accept {sop_class.name}. Enable it there, or take"
+                f' "{part.form}" out of the setting send.'
+            )
+        if status is None:
+            raise Unconfirmed(f"{self._peer} did not answer the C-STORE.")
+        require_stored(status)
+
+    def probe(self) -> str:
+        echo(self._peer, self._ae_title, self._destination.tls)
+        return f"{self._peer} answers C-ECHO"

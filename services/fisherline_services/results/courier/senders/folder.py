@@ -1,0 +1,46 @@
+"""A folder, in which a report appears whole or not at all."""
+
+import os
+import secrets
+from pathlib import Path
+
+from fisherline.domain.deliveries import Form
+from fisherline.errors import disk_errors
+from fisherline.settings.destinations import Destination
+from fisherline_services.results.courier.senders.sender import Part
+
+_SUFFIXES = {Form.JSON: ".json", Form.FHIR: ".fhir.json", Form.ORU: ".hl7"}
+
+
+class FolderSender:
+    def __init__(self, destination: Destination) -> None:
+        self._folder = destination.folder
+
+    def send(self, part: Part) -> None:
+        with disk_errors(self._folder):
+            draft = self._draft(part.name, part.content)
+            draft.replace(self._folder / (part.name + _SUFFIXES.get(part.form, ".dcm")))
+            descriptor = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def probe(self) -> str:
+        with disk_errors(self._folder):
+            self._draft("probe", b"probe").unlink()
+        return f"{self._folder} can be written"
+
+    def _draft(self, name: str, content: bytes) -> Path:
+        # Without its parents, so that a share that is not mounted is an error.
+        self._folder.mkdir(exist_ok=True, mode=0o750)
+        draft = self._folder / f".{name}.{secrets.token_hex(4)}.part"
+        try:
+            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o640)) as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
+        return draft

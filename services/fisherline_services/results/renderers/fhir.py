@@ -1,0 +1,95 @@
+"""A report as a FHIR R4 DiagnosticReport.
+
+A case has one resource, named after its first report. An amendment is a new version of it, so
+a server never shows a superseded result as current.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+from fisherline.domain.cases import Kind
+from fisherline_services.results.renderers.report import Report
+
+_OURS = "urn:fisherline"
+_HL7 = "http://terminology.hl7.org/CodeSystem"
+_SECTIONS = {Kind.CYTOLOGY: ("CP", "Cytopathology"), Kind.MAMMOGRAPHY: ("RAD", "Radiology")}
+
+Json = dict[str, Any]
+
+
+def render_fhir(report: Report) -> bytes:
+    verdict, patient = report.verdict, report.patient
+    subject = _reference("Patient", patient.id, "MR", patient.issuer) if patient.id else None
+    resource = {
+        "resourceType": "DiagnosticReport",
+        "id": report.earlier[0] if report.earlier else report.id,
+        "contained": [_score(report, subject)] if report.score is not None else None,
+        "extension": _supersedes(report),
+        "identifier": _identifiers(report),
+        "basedOn": [
+            _reference("ServiceRequest", number[0], role, *number[1:2])
+            for order in report.orders
+            for role, number in (("PLAC", order.placer), ("FILL", order.filler))
+            if number
+        ],
+        "status": "cancelled" if report.withdrawn else "preliminary",
+        "category": [_concept(f"{_HL7}/v2-0074", *_SECTIONS[verdict["kind"]])],
+        "code": _concept(f"{_OURS}:screening", verdict["kind"], report.title),
+        "subject": subject,
+        "effectiveDateTime": verdict["decided_at"],
+        "issued": datetime.fromtimestamp(report.issued_at, UTC).isoformat("T", "seconds"),
+        "result": [{"reference": "#score"}] if report.score is not None else None,
+        "conclusion": "\n".join(report.account),
+        "conclusionCode": [_concept(f"{_OURS}:outcome", report.outcome, report.headline)],
+    }
+    if verdict["kind"] is Kind.CYTOLOGY:
+        resource["specimen"] = [_reference("Specimen", verdict["key"], "ACSN")]
+    return orjson.dumps(_stated(resource))
+
+
+def _identifiers(report: Report) -> list[Json]:
+    found = [
+        {"system": f"{_OURS}:report", "value": report.id},
+        {"system": f"{_OURS}:case", "value": report.verdict["key"]},
+    ]
+    return [*found, _identifier(report.accession, "ACSN")] if report.accession else found
+
+
+def _supersedes(report: Report) -> list[Json]:
+    earlier = {"system": f"{_OURS}:report", "value": report.supersedes}
+    return [{"url": f"{_OURS}:supersedes", "valueIdentifier": earlier}] if report.supersedes else []
+
+
+def _score(report: Report, subject: Json | None) -> Json:
+    return _stated(
+        {
+            "resourceType": "Observation",
+            "id": "score",
+            "status": "preliminary",
+            "code": _concept(f"{_OURS}:observation", "score", "Suspicion score, 0 to 1"),
+            "subject": subject,
+            "valueQuantity": {"value": report.score},
+            "method": {"text": f"Fisherline model {report.verdict['model']}"},
+        }
+    )
+
+
+def _reference(resource_type: str, value: str, role: str, issuer: str = "") -> Json:
+    """By identifier, since the server's own ids are not known to us."""
+    return {"type": resource_type, "identifier": _identifier(value, role, issuer)}
+
+
+def _identifier(value: str, role: str, issuer: str = "") -> Json:
+    kind = {"coding": [{"system": f"{_HL7}/v2-0203", "code": role}]}
+    return _stated({"type": kind, "value": value, "assigner": issuer and {"display": issuer}})
+
+
+def _concept(system: str, code: str, display: str) -> Json:
+    return {"coding": [{"system": system, "code": code, "display": display}], "text": display}
+
+
+def _stated(element: Json) -> Json:
+    """FHIR allows no null, empty text or empty list."""
+    return {name: value for name, value in element.items() if value}

@@ -1,0 +1,95 @@
+"""A report as an HL7 v2.5.1 ORU^R01. It is always preliminary: only a physician finalises."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from fisherline.domain.cases import Kind, Patient
+from fisherline.domain.orders import Order
+from fisherline.domain.verdicts import Outcome
+from fisherline.formats.hl7 import Value, message, segment, swap_name_order, timestamp
+from fisherline.formats.hl7_acks import APPLICATION, VERSION
+from fisherline_services.results.renderers.report import Report
+
+CODING_SYSTEM = "99FISHERLINE"
+PRELIMINARY = "P"
+
+_SECTIONS = {Kind.CYTOLOGY: "CP", Kind.MAMMOGRAPHY: "RAD"}
+_NAME_UNKNOWN = ("", "", "", "", "", "", "U")
+
+
+def render_oru(report: Report, application: str = "", facility: str = "") -> bytes:
+    """One group of results for each of the case's orders, or one group if it has none."""
+    header: dict[int, Value] = {
+        3: APPLICATION,
+        5: tuple(application.split("^")),
+        6: tuple(facility.split("^")),
+        7: timestamp(report.issued_at),
+        9: ("ORU", "R01", "ORU_R01"),
+        10: report.id,
+        11: "P",
+        12: VERSION,
+        18: "UNICODE UTF-8",
+    }
+    segments = [segment("MSH", header)]
+    if report.patient.id:
+        segments.append(_patient(report.patient))
+    unordered = Order(filler=(report.accession or report.verdict["key"],))
+    for number, order in enumerate(report.orders or [unordered], 1):
+        segments += _group(report, order, number)
+    return message(segments)
+
+
+def _patient(patient: Patient) -> str:
+    name = swap_name_order(patient.name.split("=")[0].split("^"))
+    return segment(
+        "PID",
+        {
+            1: "1",
+            3: (patient.id, "", "", patient.issuer),
+            5: name if any(name) else _NAME_UNKNOWN,
+            7: patient.birth_date,
+            8: patient.sex,
+        },
+    )
+
+
+def _group(report: Report, order: Order, number: int) -> Iterator[str]:
+    kind = report.verdict["kind"]
+    decided_at = timestamp(datetime.fromisoformat(report.verdict["decided_at"]).timestamp())
+    yield segment("ORC", {1: "RE", 2: order.placer, 3: order.filler})
+    yield segment(
+        "OBR",
+        {
+            1: str(number),
+            2: order.placer,
+            3: order.filler,
+            4: order.service or (kind.upper(), report.title, CODING_SYSTEM),
+            7: decided_at,
+            18: report.accession,
+            22: timestamp(report.issued_at),
+            24: _SECTIONS[kind],
+            25: PRELIMINARY,
+        },
+    )
+    for position, observation in enumerate(_observations(report), 1):
+        yield segment("OBX", {1: str(position), **observation, 11: PRELIMINARY, 14: decided_at})
+    if kind is Kind.CYTOLOGY:
+        specimen_type = ("CYTOLOGY", "Cytology specimen", CODING_SYSTEM)
+        yield segment("SPM", {1: "1", 2: report.verdict["key"], 4: specimen_type})
+
+
+def _observations(report: Report) -> Iterator[dict[int, Value]]:
+    def observation(value_type: str, code: str, name: str, value: Value) -> dict[int, Value]:
+        return {2: value_type, 3: (code, name, CODING_SYSTEM), 5: value}
+
+    outcome = (report.outcome, report.headline, CODING_SYSTEM)
+    abnormal = "A" if report.outcome == Outcome.FLAGGED else ""  # nothing is ever called normal
+    yield observation("CWE", "OUTCOME", "Screening outcome", outcome) | {8: abnormal}
+    if report.score is not None:
+        yield observation("NM", "SCORE", "Suspicion score, 0 to 1", f"{report.score:.4f}")
+    for line_number, line in enumerate(report.account, 1):
+        yield observation("TX", "REPORT", "Report", line) | {4: str(line_number)}
+    if report.supersedes:
+        yield observation("ST", "SUPERSEDES", "Replaces report", report.supersedes)
+    if model := report.verdict["model"]:
+        yield observation("ST", "MODEL", "Model SHA-256", model)

@@ -1,0 +1,82 @@
+"""What a report to a laboratory or another system is made from, and what it says in words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fisherline.domain.cases import Patient
+from fisherline.domain.deliveries import Occasion
+from fisherline.domain.orders import Order
+from fisherline.domain.verdicts import Outcome, Verdict
+from fisherline_services.results.presentation import gist
+
+WITHDRAWN = "withdrawn"
+WITHDRAWAL_CAUSE = "The order was cancelled, so the earlier report is withdrawn. Disregard it."
+
+_HEADLINES: dict[str, str] = {
+    Outcome.FLAGGED: "Flagged for review",
+    Outcome.NOT_FLAGGED: "Not flagged",
+    Outcome.UNCLEAR: "NO RESULT: unclear",
+    Outcome.UNSUITABLE: "NO RESULT: unsuitable",
+    Outcome.FAILED: "NO RESULT: screening failed",
+    WITHDRAWN: "NO RESULT: report withdrawn",
+}
+_AMENDED_FOR = {
+    Occasion.VERDICT: "The case was screened again.",
+    Occasion.PATIENT: "The patient's details changed.",
+    Occasion.ORDER: "The order's details changed.",
+    Occasion.WITHDRAWAL: "",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    id: str
+    earlier: Sequence[str]  # the ids of the case's reports that this destination has, oldest first
+    occasion: Occasion
+    issued_at: float
+    verdict: Verdict
+    patient: Patient
+    accession: str
+    orders: Sequence[Order]
+
+    @property
+    def supersedes(self) -> str | None:
+        return self.earlier[-1] if self.earlier else None
+
+    @property
+    def withdrawn(self) -> bool:
+        return self.occasion is Occasion.WITHDRAWAL
+
+    @property
+    def outcome(self) -> str:
+        return WITHDRAWN if self.withdrawn else self.verdict["outcome"]
+
+    @property
+    def score(self) -> float | None:
+        """A score without a decision would read as one."""
+        return self.verdict["score"] if self.is_decided else None
+
+    @property
+    def is_decided(self) -> bool:
+        return self.outcome in (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
+
+    @property
+    def headline(self) -> str:
+        return _HEADLINES[self.outcome]
+
+    @property
+    def title(self) -> str:
+        return f"Fisherline {self.verdict['kind']} screening (research)"
+
+    @property
+    def account(self) -> list[str]:
+        """Everything that a reader must know, a line each, ending in the notice."""
+        amendment = f"Amendment: replaces report {self.supersedes}. {_AMENDED_FOR[self.occasion]}"
+        lines = [
+            f"{self.headline}." + ("" if self.is_decided else " This is not a negative result."),
+            WITHDRAWAL_CAUSE if self.withdrawn else gist(self.verdict).replace(" · ", "; "),
+            amendment.strip() if self.supersedes else "",
+            "Simulated data: no real patient." if self.verdict["simulated"] else "",
+            self.verdict["notice"],
+        ]
+        return list(filter(None, lines))

@@ -1,0 +1,228 @@
+"""HL7 v2 messages: bytes to segments, and values to bytes.
+
+The `hl7` library takes segments apart. Escapes are done here, since the library writes invalid
+ones for control characters, and reads hexadecimal ones as Latin-1 whatever the message declares.
+"""
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import IntEnum
+from typing import Any
+
+import hl7
+
+from fisherline.errors import Refused
+
+MAX_SEGMENTS = 200_000
+MAX_READ_CHARACTERS = 2**18  # in the segments that are taken apart; notes and attachments are not
+MAX_VALUE_CHARACTERS = 300
+NULL = '""'  # asks for a value to be deleted, where an empty field leaves it as it is
+USUAL_DELIMITERS = "|^~\\&"
+
+_HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{4,5})\1[^\r\n]{0,8000}")
+_ESCAPE_LETTERS = "FSRET"  # in the order of the delimiters
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_ENCODINGS = {
+    **dict.fromkeys(("UNICODEUTF8", "UTF8", "UNICODE"), "utf-8"),
+    **{
+        f"{prefix}8859{part}": f"iso8859-{part}"
+        for prefix in ("", "ISO")
+        for part in (*range(1, 10), 15)
+    },
+    **dict.fromkeys(("WINDOWS1252", "CP1252"), "cp1252"),
+    "GB180302000": "gb18030",
+    "KSX1001": "euc-kr",
+    "BIG5": "big5",
+}
+
+Value = str | tuple[str, ...]
+"""A field to write: text, or its components."""
+
+
+class Condition(IntEnum):
+    """HL7 table 0357. From 200 on, a message is rejected without regard to its content."""
+
+    SEGMENT_SEQUENCE_ERROR = 100
+    REQUIRED_FIELD_MISSING = 101
+    DATA_TYPE_ERROR = 102
+    TABLE_VALUE_NOT_FOUND = 103
+    UNSUPPORTED_MESSAGE_TYPE = 200
+    UNSUPPORTED_EVENT_CODE = 201
+    UNSUPPORTED_VERSION_ID = 203
+    APPLICATION_INTERNAL_ERROR = 207
+
+
+class Unacceptable(Refused):
+    """A message that gets a negative acknowledgement. The cause quotes nothing from it."""
+
+    def __init__(self, condition: Condition, cause: str) -> None:
+        super().__init__("HL7 message", cause)
+        self.condition = condition
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    """MSH as it was sent, a character a byte, so that any message can be answered in kind."""
+
+    delimiters: str = USUAL_DELIMITERS
+    fields: tuple[str, ...] = ()  # from MSH-2; none if there was no header to read
+
+    def raw(self, number: int) -> str:
+        return self.fields[number - 2] if number - 2 < len(self.fields) else ""
+
+    def code(self, number: int, component: int = 1) -> str:
+        components = self.raw(number).split(self.delimiters[2])[0].split(self.delimiters[1])
+        found = components[component - 1] if component <= len(components) else ""
+        return "" if found == NULL else found.strip().upper()
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    name: str
+    _fields: Any
+    _delimiters: str
+    _encoding: str
+
+    def repetitions(self, number: int) -> list[tuple[str, ...]]:
+        """The components of each repetition of a field: of each, its first subcomponent."""
+        field = self._fields[number] if number < len(self._fields) else ()
+        return [
+            (self._value(each, number),)
+            if isinstance(each, str)
+            else tuple(self._value(component[0], number) for component in each)
+            for each in field
+        ]
+
+    def components(self, number: int) -> tuple[str, ...]:
+        return next(iter(self.repetitions(number)), ())
+
+    def text(self, number: int, component: int = 1) -> str:
+        return component_of(self.components(number), component)
+
+    def _value(self, written: str, number: int) -> str:
+        if len(written) > MAX_VALUE_CHARACTERS:
+            cause = f"{self.name}-{number} has a value of over {MAX_VALUE_CHARACTERS} characters."
+            raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
+        mark = re.escape(self._delimiters[3])
+        sequence = rf"{mark}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.br){mark}"
+        try:
+            text = re.sub(sequence, self._unescaped, written)
+        except UnicodeError:
+            cause = f"{self.name}-{number} has an escape that is not {self._encoding}. Set MSH-18."
+            raise Unacceptable(Condition.DATA_TYPE_ERROR, cause) from None
+        return _CONTROLS.sub(" ", text).strip()
+
+    def _unescaped(self, match: re.Match[str]) -> str:
+        code = match[1]
+        if code in _ESCAPE_LETTERS:
+            return self._delimiters[_ESCAPE_LETTERS.index(code)]
+        if code[0] == "X":
+            return bytes.fromhex(code[1:]).decode(self._encoding)
+        return " " if code == ".br" else ""
+
+
+def component_of(components: tuple[str, ...], number: int) -> str:
+    """Counted from 1. Empty if it is absent or null."""
+    found = components[number - 1] if number <= len(components) else ""
+    return "" if found == NULL else found
+
+
+def read_header(content: bytes) -> Header:
+    match = _HEADER.match(_trimmed(content[:16_000]))
+    delimiters = (match[1] + match[2]).decode("latin-1") if match else ""
+    distinct = len(set(delimiters)) == len(delimiters)
+    if not (match and distinct and delimiters.isascii() and delimiters.isprintable()):
+        return Header()
+    return Header(delimiters[:5], tuple(match[0].decode("latin-1").split(delimiters[0])[1:]))
+
+
+def read_segments(content: bytes, wanted: Collection[str], encoding: str) -> list[Segment]:
+    """The wanted segments, in order. `encoding` stands in for an empty MSH-18."""
+    header = read_header(content)
+    if not header.fields:
+        cause = "The message does not begin with MSH and its delimiters. Send one message a frame."
+        raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)
+    encoding = "utf-8" if content.startswith(BOM_UTF8) else _encoding(header, encoding)
+    try:
+        text = _trimmed(content).decode(encoding)
+    except UnicodeError:
+        cause = f"The message is not {encoding}. Name its character set in MSH-18, as in 8859/1."
+        raise Unacceptable(Condition.DATA_TYPE_ERROR, cause) from None
+    lines = [line for line in _lines(text, header.delimiters[0])[1:] if line[:3] in wanted]
+    if sum(map(len, lines)) > MAX_READ_CHARACTERS:
+        cause = f"Its patients and orders take over {MAX_READ_CHARACTERS:,} characters. Split it."
+        raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
+    parsed = hl7.parse("\r".join([f"MSH{header.delimiters}{header.delimiters[0]}", *lines]))
+    return [
+        Segment(line[:3], fields, header.delimiters, encoding)
+        for line, fields in zip(lines, list(parsed)[1:], strict=True)
+    ]
+
+
+def escaped(value: Value, delimiters: str = USUAL_DELIMITERS) -> str:
+    """A field in which no text can be taken for a delimiter, a null or the end of a frame."""
+    if isinstance(value, tuple):
+        components = (escaped(each, delimiters) for each in value)
+        return delimiters[1].join(components).rstrip(delimiters[1])
+    mark = delimiters[3]
+    if value == NULL:
+        return f"{mark}X2222{mark}"
+    letters = zip(delimiters, _ESCAPE_LETTERS, strict=True)
+    text = value.translate({ord(each): f"{mark}{letter}{mark}" for each, letter in letters})
+    return _CONTROLS.sub(lambda match: f"{mark}X{ord(match[0]):02X}{mark}", text)
+
+
+def segment(name: str, fields: Mapping[int, Value], delimiters: str = USUAL_DELIMITERS) -> str:
+    """A segment from its fields by number. MSH gets its first two here."""
+    start, first = (name + delimiters, 3) if name == "MSH" else (name, 1)
+    written = (escaped(fields.get(n, ""), delimiters) for n in range(first, max(fields) + 1))
+    return delimiters[0].join([start, *written]).rstrip(delimiters[0])
+
+
+def message(segments: Iterable[str], encoding: str = "utf-8") -> bytes:
+    return "".join(f"{each}\r" for each in segments).encode(encoding)
+
+
+def timestamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y%m%d%H%M%S%z}"
+
+
+def swap_name_order(components: Iterable[str]) -> tuple[str, ...]:
+    """HL7's names end in suffix and prefix, and DICOM's in prefix and suffix."""
+    family, given, middle, fourth, fifth = [*components, "", "", "", "", ""][:5]
+    return family, given, middle, fifth, fourth
+
+
+def _trimmed(content: bytes) -> bytes:
+    return content.removeprefix(BOM_UTF8).lstrip()
+
+
+def _encoding(header: Header, usual: str) -> str:
+    declared = re.sub(r"[^A-Z0-9]", "", header.code(18))
+    if declared in ("", "ASCII", "USASCII"):
+        return usual
+    if declared not in _ENCODINGS:
+        cause = "The character set in MSH-18 is not supported. Use UNICODE UTF-8 or 8859/1."
+        raise Unacceptable(Condition.TABLE_VALUE_NOT_FOUND, cause)
+    return _ENCODINGS[declared]
+
+
+def _lines(text: str, separator: str) -> list[str]:
+    """A line feed ends a segment only where another begins, as notes may hold line feeds."""
+    start = re.compile(rf"[A-Z][A-Z0-9]{{2}}(?:{re.escape(separator)}|$)")
+    ended = re.sub(rf"\n(?={start.pattern})", "\r", text)
+    if ended.count("\r") > MAX_SEGMENTS:
+        cause = f"The message has over {MAX_SEGMENTS:,} segments. Split it."
+        raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)
+    lines = [line for each in ended.split("\r") if (line := each.strip())]
+    for number, line in enumerate(lines[1:], 2):
+        if not start.match(line):
+            cause = f"Line {number} is not a segment. Escape line breaks within fields."
+            raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)
+        if line.startswith(("MSH", "BHS", "FHS")):
+            cause = f"Line {number} begins another message. Send one message a frame."
+            raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)
+    return lines
