@@ -71,7 +71,10 @@ def find_breast(image: Floats) -> Breast:
     """`image` has display values from 0 to 1 at `MM_PER_PX`. Raises `NoBreast`."""
     if min(image.shape) < TILE:
         raise NoBreast
-    mask = _mask(coarsen(image))
+    coarse = coarsen(image)
+    mask = _mask(coarse)
+    if mask.mean() > 0.85 and not _looks_like_tissue(coarse):
+        raise NoBreast
     transposed, mirrored = _chest_wall(mask)
     if transposed:
         image, mask = image.T, mask.T
@@ -131,6 +134,12 @@ def _air_level(coarse: Floats, film: Mask) -> float:
     return float(np.sort(flat)[-enough] if flat.size > enough > 0 else darkest)
 
 
+def _looks_like_tissue(coarse: Floats) -> bool:
+    """Whether an image with no skin line has structure: noise is rougher, and a ramp smoother."""
+    near, far = (np.abs(np.diff(coarse[::step, ::step], 2)).mean() for step in (1, 4))
+    return bool(far > 1.15 * near and far > MIN_TEXTURE)
+
+
 def _chest_wall(mask: Mask) -> tuple[bool, bool]:
     """Whether to transpose, and then to mirror, to bring the widest end of the mask to the left."""
 
@@ -173,7 +182,8 @@ def _depth_mm(mask: Mask) -> Floats:
     body[: rows[0]], body[rows[-1] :] = body[rows[0]], body[rows[-1]]
     closed = np.pad(body, ((0, 0), (0, 1))).astype(np.uint8)
     distance = cv2.distanceTransform(closed, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)[:, :-1]
-    return np.asarray(distance * np.float32(COARSE_MM) * mask)
+    # OpenCV's last bit varies from run to run, but a squared distance is a whole number.
+    return np.asarray(np.sqrt(np.rint(distance**2)) * np.float32(COARSE_MM) * mask)
 
 
 def _depth_trend(coarse: Floats, depth_mm: Floats, mask: Mask) -> Floats:

@@ -14,7 +14,7 @@ from fisherline_workers.mammography.views import View
 
 CANDIDATES = 16
 GROUPS = (
-    *["network"] * (3 + len(TRAITS)),
+    *["network"] * (6 + len(TRAITS)),
     *["size"] * 2,
     *["position"] * 4,
     *rings.GROUPS,
@@ -32,7 +32,7 @@ class Detector:
         breast = view.breast
         maps = self.networks.maps(breast, self.only)
         candidates, regions = (
-            Sites(places, _features(breast, maps, places), nipple_distances_mm(breast, places))
+            Sites(places, _features(breast, maps, places), nipple_distances_mm(view, places))
             for places in (_peaks(breast, maps), view.marked)
         )
         return Reading(view.side, view.projection, candidates, regions)
@@ -57,14 +57,14 @@ def _peaks(breast: Breast, maps: Floats) -> Floats:
 def _features(breast: Breast, maps: Floats, places: Floats) -> Floats:
     """(n, GROUPS)."""
     x, y, radius = places.T
-    heat, size, *traits = _pooled(maps, places)
+    heat, size, *more = _pooled(maps, places)
     log_radius = np.log(radius * MM_PER_PX / TYPICAL_RADIUS_MM)
     rows = np.clip(y // COARSE, 0, breast.level.shape[0] - 1).astype(np.intp)
     columns = np.clip(x // COARSE, 0, breast.level.shape[1] - 1).astype(np.intp)
     depth_mm = breast.depth_mm[rows, columns]
     return np.column_stack(
         [
-            *(heat, np.logaddexp(0, heat + 1), np.abs(size - log_radius), *traits),
+            *(heat, np.abs(size - log_radius), *more),
             *(log_radius, log_radius**2),
             *(np.exp(-depth_mm / 8), np.sqrt(depth_mm), breast.level[rows, columns]),
             np.exp(-np.abs(x) * MM_PER_PX / 8),
@@ -74,12 +74,22 @@ def _features(breast: Breast, maps: Floats, places: Floats) -> Floats:
 
 
 def _pooled(maps: Floats, places: Floats) -> Floats:
-    """(outputs, n): the maps over the middle of each place, weighted toward the hottest cells."""
-    pooled = np.empty((len(maps), len(places)))
+    """(outputs + 4, n): the maps at each place's hottest cells, then the heat in and around it."""
+    pooled = np.empty((len(maps) + 4, len(places)))
     down, across = (np.arange(cells) * STRIDE + _CELL_CENTRE for cells in maps.shape[1:])
     for index, (x, y, radius) in enumerate(places):
-        squared = (across - x) ** 2 + (down[:, None] - y) ** 2
-        near = maps[:, squared <= max((0.5 * radius) ** 2, STRIDE**2, squared.min())]
-        weights = np.exp(2 * (near[0] - near[0].max()))
-        pooled[:, index] = near @ weights / weights.sum()
+        distances = np.hypot(across - x, down[:, None] - y)
+        # A marked region may lie beside the breast, and then the nearest cells speak for it.
+        reach = max(radius, 2 * STRIDE, 2 * distances.min())
+        near = distances < 1.8 * reach
+        cells, distances = maps[:, near], distances[near] / reach
+        heat = cells[0]
+        hottest = np.exp(2 * (heat - heat.max()), dtype=float) * (distances <= 0.5)
+        central = np.exp(-8 * distances**2)
+        around = heat[distances >= min(1, distances.max())]
+        pooled[:, index] = (
+            *(cells @ hottest / hottest.sum()),
+            *(heat @ central / central.sum(), heat[distances <= 1].mean()),
+            *(around.mean(), around.max()),
+        )
     return pooled

@@ -18,7 +18,7 @@ from fisherline_workers.stats.lda import Discriminant, fit_lda
 
 MOST_COMPONENTS = 50  # as far as the paper's figures go
 MIN_PAIRED_MASSES = 20  # with fewer, the weight of the other view cannot be told
-SHRINKAGE = {"candidate": 0.01, "region": 0.01, "malignancy": 0.3}
+SHRINKAGE = {"candidate": 0.03, "region": 0.05, "malignancy": 0.4}
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -17,6 +17,7 @@ from fisherline_workers.mammography.readings import Reading, Sites, spread_out
 from fisherline_workers.mammography.views import View
 
 SIDE = 32
+REACH = 1.25  # from the centre of a region to its edge, in radii
 CANDIDATES = 40
 BLOB_RADII_MM = np.geomspace(3.5, 17, 6)
 
@@ -28,17 +29,17 @@ class PatchCutter:
         breast = view.breast
         image = np.ascontiguousarray(breast.frame.turn(view.image))
         candidates, regions = (
-            Sites(places, equalised_patches(image, places), nipple_distances_mm(breast, places))
+            Sites(places, equalised_patches(image, places), nipple_distances_mm(view, places))
             for places in (_blobs(breast), view.marked)
         )
         return Reading(view.side, view.projection, candidates, regions)
 
 
 def equalised_patches(image: Floats, places: Floats) -> NDArray[np.uint8]:
-    """(n, 1024): the square out to twice each radius, histogram-equalised and then resized."""
+    """(n, 1024): the square about each place, histogram-equalised and then resized."""
     patches = np.empty((len(places), SIDE**2), np.uint8)
     for patch, (x, y, radius) in zip(patches, places.tolist(), strict=True):
-        side = max(2, round(4 * radius))
+        side = max(2, round(2 * REACH * radius))
         square = cv2.getRectSubPix(image, (side, side), (x, y))
         grey = cv2.convertScaleAbs(square - square.min(), alpha=255 / (float(np.ptp(square)) or 1))
         even = cv2.equalizeHist(grey)
