@@ -76,10 +76,16 @@ class DicomLevel:
 
     def __init__(self, parts: Sequence[Micrograph]) -> None:
         self.size = parts[0].size
-        self._files = [_Tiles(part) for part in parts]
+        self._files, self._path = [_Tiles(part) for part in parts], parts[0].header.path
+        first = self._files[0]
+        frames = sum(file.layout.frames for file in self._files)
+        self._lacks_tiles = first.is_full and frames < first.across * first.down * first.planes
 
     def read(self, left: int, top: int, width: int, height: int) -> NDArray[Any]:
         layout = self._files[0].layout
+        if self._lacks_tiles:
+            cause = "is missing some of its tiles. Send every file of the slide."
+            raise Refused(self._path, cause)
         colour = layout.samples == 3 or layout.photometric == "PALETTE COLOR"
         deep = layout.bits_allocated > 8 or layout.photometric == "PALETTE COLOR"
         region = np.zeros((height, width, 3)[: 2 + colour], np.uint16 if deep else np.uint8)
@@ -95,8 +101,12 @@ class DicomLevel:
 
 class _Tiles:
     def __init__(self, part: Micrograph) -> None:
-        self._part, self._header = part, part.header
+        self._header = part.header
         self.layout = layout_of(part.header)
+        attributes, (width, height) = part.header.attributes, part.size
+        self.across, self.down = -(-width // self.layout.columns), -(-height // self.layout.rows)
+        self.planes = max(_long(attributes, "TotalPixelMatrixFocalPlanes"), 1)
+        self.is_full = attributes.term("DimensionOrganizationType") == "TILED_FULL"
 
     def overlapping(
         self, left: int, top: int, width: int, height: int
@@ -116,21 +126,20 @@ class _Tiles:
     @cached_property
     def _places(self) -> NDArray[np.int64]:
         """(3, frames): the index, left and top of each frame in the plane that is read."""
-        attributes, (width, height) = self._header.attributes, self._part.size
+        attributes, across, down = self._header.attributes, self.across, self.down
         if self.layout.frames > MAX_FRAMES:
             raise Refused(self._header.path, f"has more than the limit of {MAX_FRAMES:,} tiles.")
         if _long(attributes, "NumberOfOpticalPaths") > 1:
             cause = "has several optical paths. Only bright-field slides are measured."
             raise Refused(self._header.path, cause)
         index = np.arange(self.layout.frames)
-        if self.layout.frames > 1 and attributes.term("DimensionOrganizationType") != "TILED_FULL":
+        if not self.is_full and (self.layout.frames > 1 or across * down > 1):
             x, y, depth = _stated_places(self._header.path)
             planes = np.unique(depth)
             return np.array([index, x, y], np.int64)[:, depth == planes[len(planes) // 2]]
-        across, down = -(-width // self.layout.columns), -(-height // self.layout.rows)
         number = index + _long(attributes, "ConcatenationFrameOffsetNumber")
         plane, row, column = number // (across * down), number // across % down, number % across
-        middle = plane == _long(attributes, "TotalPixelMatrixFocalPlanes") // 2
+        middle = plane == self.planes // 2
         return np.array([index, column * self.layout.columns, row * self.layout.rows])[:, middle]
 
     @cached_property

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,12 @@ from fisherline.domain.cases import Input
 from fisherline.domain.verdicts import ImageResult
 from fisherline.errors import FisherlineError, Refused, Unsuitable
 from fisherline.formats.cell_tables import Cells
-from fisherline_workers.cytology.nuclei.features import feature_names
-from fisherline_workers.cytology.nuclei.findings import Findings, examine
+from fisherline_workers.cytology.nuclei.findings import (
+    Findings,
+    column_names,
+    examine,
+    specimen_table,
+)
 from fisherline_workers.cytology.nuclei.recipe import FEATURES_VERSION, Recipe, recipe_for
 from fisherline_workers.cytology.nuclei.scans import scans_of
 from fisherline_workers.cytology.nuclei.segmentation import Segmenter, shipped_segmenter
@@ -52,11 +56,9 @@ def measure_specimen(
             "The model's nuclei were found or measured in another way than this version of"
             " Fisherline does it. Train the model again."
         )
-    names = feature_names(recipe.mm_per_px is not None)
     fields: list[ImageResult] = []
-    rows, glass, crops = [np.empty((0, len(names)))], [], list[bytes]()
+    kept: list[Findings] = []
     outlined: dict[str, bytes] = {}
-    reasons: Counter[str] = Counter()
     unreadable = 0
     for scan in scans_of(inputs):
         try:
@@ -74,13 +76,18 @@ def measure_specimen(
             for each in scan.inputs
             if each.id != found.id
         ]
-        rows.append(found.features[found.reasons == USED])
-        reasons.update(found.reasons[found.reasons != USED].tolist())
-        glass.append(found.glass)
-        crops += found.crops
-    cells = Cells(names, np.concatenate(rows))
-    background = np.mean(glass or [np.zeros(3)], axis=0)
-    return Measurement(cells, dict(reasons), fields, unreadable, background, outlined, crops)
+        kept.append(replace(found, labels=None, picture=None))
+    table, used = specimen_table(kept)
+    reasons = Counter(each for found in kept for each in found.reasons.tolist() if each != USED)
+    return Measurement(
+        cells=Cells(column_names(recipe), table[used]),
+        left_out=dict(reasons),
+        fields=fields,
+        unreadable=unreadable,
+        background=np.mean([found.glass for found in kept] or [np.zeros(3)], axis=0),
+        pictures=outlined,
+        crops=[crop for found in kept for crop in found.crops],
+    )
 
 
 def _result(found: Findings) -> ImageResult:

@@ -1,4 +1,4 @@
-"""Fields of four kinds of preparation, with their nuclei labelled, for the segmenter to learn from.
+"""Fields of five kinds of preparation, with their nuclei labelled, for the segmenter to learn from.
 
 They are meant to vary more than real ones do, not to pass for real.
 """
@@ -24,22 +24,23 @@ def simulate_field(
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint16]]:
     """An RGB field of some preparation, and its labels."""
     canvas = Canvas(rng, side_px, nucleus_px * rng.lognormal(0, 0.15))
-    scene = (_aspirate, _section, _squamous_smear, _blood_film)[
-        rng.choice(4, p=(0.34, 0.26, 0.2, 0.2))
-    ]
+    scenes = (_aspirate, _air_dried_aspirate, _section, _squamous_smear, _blood_film)
+    scene = scenes[rng.choice(5, p=(0.22, 0.22, 0.21, 0.16, 0.19))]
     scene(canvas)
     _debris(canvas)
     if scene is _blood_film and canvas.chance(0.15):
         _mask_surroundings(canvas)
-    grey = canvas.chance(0.6 if scene is _squamous_smear else 0.06)
+    grey = canvas.chance({_squamous_smear: 0.6, _air_dried_aspirate: 0.0}.get(scene, 0.06))
     return _camera(canvas, grey), canvas.labels
 
 
-def red_cells(canvas: Canvas, stain: Stain, per_hundred: float, radius: float) -> None:
-    """Smooth discs with a pale centre, singly and in rolls."""
-    pallor, hollow = canvas.between(0, 1), canvas.between(0.3, 0.85)
-    rolls, crenation = canvas.between(0, 0.7), 0.16 if canvas.chance(0.15) else 0.04
-    at = canvas.anywhere()
+def red_cells(
+    canvas: Canvas, stain: Stain, per_hundred: float, radius: float, rolls: float = 0.35
+) -> None:
+    """Smooth discs with a pale centre. `rolls` is the share that lie against the one before."""
+    pallor, hollow = max(canvas.between(-0.2, 1), 0), canvas.between(0.3, 0.85)
+    crenation = 0.16 if canvas.chance(0.15) else 0.04
+    at, displaces = canvas.anywhere(), canvas.between(0.4, 0.95)
     for _ in canvas.count(per_hundred):
         in_roll = canvas.chance(rolls)
         at = canvas.near(at, radius * canvas.between(1.2, 2)) if in_roll else canvas.anywhere()
@@ -50,7 +51,7 @@ def red_cells(canvas: Canvas, stain: Stain, per_hundred: float, radius: float) -
             continue
         dimple = np.clip((cell.depth / radius - 1 + hollow) * 3 + 0.3, 0, 1)
         pattern = 1 - pallor * canvas.between(0.4, 1) * dimple
-        canvas.paint(cell, stain * canvas.between(0.9, 1.1), pattern, 0.03, displaces=0.75)
+        canvas.paint(cell, stain * canvas.between(0.88, 1.15), pattern, 0.03, displaces)
 
 
 def _stain(canvas: Canvas, low: float, high: float, *hues: Hue) -> Stain:
@@ -90,10 +91,31 @@ def _aspirate(canvas: Canvas) -> None:
         hues = (GREY, BRICK) if dark else (GREY, BRICK, EOSIN, MAUVE)
         blood = strength * _stain(canvas, *((0.4, 1.1) if dark else (0.06, 0.35)), *hues)
         red_cells(canvas, blood, canvas.between(3, 70), canvas.between(0.22, 0.45))
-    if canvas.chance(0.05):
-        return
+    if canvas.chance(0.95):
+        cytoplasm = _stain(canvas, 0.15, 1, BLUE, AZURE, MAGENTA, EOSIN, PURPLE, GREEN)
+        _follicular_cells(canvas, nuclear, strength * cytoplasm)
+
+
+def _air_dried_aspirate(canvas: Canvas) -> None:
+    """Diff-Quik and its kin, in which red cells may be as dark as nuclei, only duller."""
+    nuclear = _stain(canvas, 1, 2.8, (0.6, 1, 0.17), (0.78, 1, 0.22))
+    film = _stain(canvas, 0.05, 0.5, AZURE, PURPLE)
+    canvas.wash(film, 1 + 0.4 * canvas.clouds(3) + canvas.between(0, 0.5) * canvas.clouds(0.3))
+    if canvas.chance(0.85):
+        cytoplasm = float(nuclear[1]) * _stain(canvas, 0.2, 0.9, (1, 0.8, 0.12), (0.8, 1, 0.15))
+        _follicular_cells(canvas, nuclear, cytoplasm)
+    blood = _stain(canvas, 0.6, 2.6, (0.92, 1, 0.55), (0.6, 1, 0.45), GREY)
+    radius = canvas.between(0.25, 0.47)
+    red_cells(
+        canvas, blood, canvas.between(2, 16) / radius**2, radius, rolls=canvas.between(0.5, 0.95)
+    )
+    clots = canvas.clouds(canvas.between(0.8, 2.5)) - canvas.between(0.8, 3)
+    clear = cv2.dilate(canvas.labels, np.ones((5, 5), np.uint8)) == 0
+    canvas.wash(_stain(canvas, 1.2, 3, GREY, (0.92, 1, 0.6)), np.clip(4 * clots, 0, 1) * clear)
+
+
+def _follicular_cells(canvas: Canvas, nuclear: Stain, cytoplasm: Stain) -> None:
     look = _chromatin(canvas, nuclear)
-    cytoplasm = strength * _stain(canvas, 0.15, 1, BLUE, AZURE, MAGENTA, EOSIN, PURPLE, GREEN)
     spread, elongation = canvas.between(0.06, 0.25), canvas.between(0.1, 0.4)
     places = [canvas.anywhere() for _ in canvas.count(canvas.between(1, 9))]
     sheet = np.full(canvas.labels.shape, -9, np.float32)
@@ -101,7 +123,7 @@ def _aspirate(canvas: Canvas) -> None:
         cells = [canvas.anywhere()]
         for _ in range(canvas.rng.integers(2, 60)):
             cells.append(
-                canvas.near(cells[canvas.rng.integers(len(cells))], canvas.between(1, 1.7))
+                canvas.near(cells[canvas.rng.integers(len(cells))], canvas.between(0.9, 1.6))
             )
         places += cells
         reach = canvas.between(0.6, 1.5)
@@ -111,7 +133,7 @@ def _aspirate(canvas: Canvas) -> None:
     whole = Shape((slice(None), slice(None)), sheet + 0.2 * canvas.clouds(0.9))
     foam = 1 + canvas.between(0.05, 0.35) * canvas.clouds(canvas.between(0.4, 2))
     canvas.paint(whole, cytoplasm, foam, canvas.between(0, 0.7), displaces=0.5)
-    overlap = max(canvas.between(-0.15, 0.2), 0)
+    overlap = max(canvas.between(-0.1, 0.22), 0)
     for at in places:
         canvas.nucleus(_outline(canvas, at, spread, elongation), look, overlap)
 
@@ -212,7 +234,7 @@ def _blood_film(canvas: Canvas) -> None:
         hues = (EOSIN, BRICK, MAUVE, MAGENTA) if lobed else (BLUE, AZURE, MAUVE, GREY)
         pattern = canvas.mottle(body, canvas.between(0, 0.25), canvas.between(0, 0.15))
         pattern += canvas.between(0, 1) * np.exp(-np.abs(body.depth) / 0.06)
-        canvas.paint(body, strength * _stain(canvas, 0.12, 0.55, *hues), pattern)
+        canvas.paint(body, strength * _stain(canvas, 0.15, 0.68, *hues), pattern)
         if lobed:
             lobe, lobes = canvas.between(0.17, 0.27), canvas.rng.integers(2, 5).item()
             shape = canvas.chain(
@@ -221,8 +243,18 @@ def _blood_film(canvas: Canvas) -> None:
         else:
             shape = canvas.oval(at, radius, canvas.between(1, 1.45), canvas.between(0.01, 0.16))
         canvas.nucleus(shape, replace(look, inclusions=0))
-    blood = strength * _stain(canvas, 0.05, 0.42, MAUVE, MAUVE, GREY, BRICK, PURPLE)
-    red_cells(canvas, blood, canvas.between(5, 130), canvas.between(0.33, 0.55))
+    blood = strength * _stain(
+        canvas,
+        *((0.2, 0.5) if canvas.chance(0.6) else (0.04, 0.2)),
+        MAUVE,
+        MAUVE,
+        GREY,
+        BRICK,
+        PURPLE,
+    )
+    red_cells(
+        canvas, blood, canvas.between(5, 130), canvas.between(0.33, 0.55), canvas.between(0, 0.8)
+    )
     for _ in canvas.count(canvas.between(0, 8)):
         platelet = canvas.oval(canvas.anywhere(), canvas.between(0.06, 0.19), 1.3, 0.2)
         canvas.paint(

@@ -27,61 +27,72 @@ DENSITY = (
 FLATTEST = 1e-4
 """A smaller spread of densities is rounding error, and is not magnified by dividing by it."""
 
-_BINS = 256
+_BINS = 128
 
 
 @compiled
 def measure_density(
-    density: Plane, depth: Plane, centre_x: float, centre_y: float, out: Row
+    density: Plane, depth: Plane, deepest: float, centre_x: float, centre_y: float, out: Row
 ) -> None:
     values, depths = density.ravel(), depth.ravel()
-    area, mean, sd, skewness, kurtosis = moments(density, depth, 0.0)
-    out[0], out[1], out[2], out[3] = mean * area, mean, sd, sd / max(mean, FLATTEST)
-    out[4], out[5] = skewness, kurtosis
+    inside = np.empty_like(values)
+    for i in range(len(values)):
+        inside[i] = depths[i] > 0
+    area, mean, sd, out[4], out[5], _ = moments(values, inside)
+    level = max(mean, FLATTEST)
+    out[0], out[1], out[2], out[3] = mean * area, mean, sd, sd / level
 
     counts = np.zeros(_BINS, np.int32)
-    low, width, deepest = mean - 4 * sd, 8 * max(sd, FLATTEST) / _BINS, 0.0
+    low, width = mean - 4 * sd, 8 * max(sd, FLATTEST) / _BINS
     for i in range(len(values)):
-        if depths[i] > 0:
+        if inside[i]:
             counts[min(max(int((values[i] - low) * (1 / width)), 0), _BINS - 1)] += 1
-            deepest = max(deepest, depths[i])
     for i, share in enumerate((0.1, 0.5, 0.9)):
         out[6 + i] = low + width * _quantile(counts, share * area)
     out[9] = width * (_quantile(counts, 0.75 * area) - _quantile(counts, 0.25 * area))
 
-    rim = rim_area = centre = centre_area = pull_x = pull_y = 0.0
+    out[10] = _zone(values, depths, inside, deepest / 4 + 1, -1.0) / level
+    out[11] = _zone(values, depths, inside, -deepest / 2, 1.0) / level
+    pull_x = pull_y = 0.0
     for y in range(density.shape[0]):
-        for x in range(density.shape[1]):
-            inside = (depth[y, x] > 0) * 1.0
-            # Pixels belong partly to a zone, so that zones do not jump from one scale to another.
-            in_rim = inside * min(max(deepest / 4 + 1 - depth[y, x], 0), 1)
-            in_centre = inside * min(max(depth[y, x] - deepest / 2, 0), 1)
-            rim, rim_area = rim + in_rim * density[y, x], rim_area + in_rim
-            centre, centre_area = centre + in_centre * density[y, x], centre_area + in_centre
-            pull_x += inside * density[y, x] * (x - centre_x)
-            pull_y += inside * density[y, x] * (y - centre_y)
-    level = max(mean, FLATTEST)
-    out[10], out[11] = rim / rim_area / level, centre / centre_area / level
+        row, weights = density[y], inside[y * density.shape[1] :]
+        for x in range(len(row)):
+            pull_x += weights[x] * row[x] * (x - centre_x)
+            pull_y += weights[x] * row[x] * (y - centre_y)
     out[12] = math.hypot(pull_x, pull_y) / (area * level * math.sqrt(area / math.pi))
 
 
 @compiled
-def moments(plane: Plane, depth: Plane, beyond: float) -> tuple[float, float, float, float, float]:
-    """Count, mean, standard deviation, skewness and excess kurtosis deeper than `beyond`."""
-    values, depths = plane.ravel(), depth.ravel()
-    count = total = second = third = fourth = 0.0
+def moments(values: Plane, inside: Plane) -> tuple[float, float, float, float, float, float]:
+    """Count, mean, standard deviation, skewness, excess kurtosis and evenness where `inside` is 1.
+
+    Evenness is Geary's ratio of mean to standard deviation: 0.8 for normal values, less for spots.
+    """
+    count = total = first = second = third = fourth = np.float32(0)
     for i in range(len(values)):
-        inside = (depths[i] > beyond) * 1.0
-        count, total = count + inside, total + inside * values[i]
+        count, total = count + inside[i], total + inside[i] * values[i]
     mean = total / count
     for i in range(len(values)):
-        off = (values[i] - mean) * (depths[i] > beyond)
+        off = (values[i] - mean) * inside[i]
         square = off * off
-        second, third, fourth = second + square, third + square * off, fourth + square * square
-    sd = math.sqrt(second / count)
+        first, second = first + abs(off), second + square
+        third, fourth = third + square * off, fourth + square * square
+    n, sd = float(count), math.sqrt(second / count)
     if sd < FLATTEST:
-        return count, mean, 0.0, 0.0, 0.0
-    return count, mean, sd, third / count / sd**3, fourth / count / sd**4 - 3
+        return n, float(mean), 0.0, 0.0, 0.0, 1.0
+    skewness, kurtosis = float(third) / n / sd**3, float(fourth) / n / sd**4 - 3
+    return n, float(mean), sd, skewness, kurtosis, float(first) / n / sd
+
+
+@compiled
+def _zone(values: Plane, depths: Plane, inside: Plane, offset: float, slope: float) -> float:
+    """The mean where offset + slope × depth is positive. Pixels on the border count in part."""
+    total = area = zero = np.float32(0)
+    start, rate, one = np.float32(offset), np.float32(slope), np.float32(1)
+    for i in range(len(values)):
+        weight = inside[i] * min(max(start + rate * depths[i], zero), one)
+        total, area = total + weight * values[i], area + weight
+    return float(total / area)
 
 
 @compiled

@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -14,8 +14,12 @@ from fisherline.domain.cases import Input, Kind, Skipped, Submission
 from fisherline.errors import Refused, Unsuitable
 from fisherline.formats.sources import Options, discover
 from fisherline.formats.tables import write_csv
-from fisherline_workers.cytology.nuclei.features import feature_names
-from fisherline_workers.cytology.nuclei.findings import Findings, examine
+from fisherline_workers.cytology.nuclei.findings import (
+    Findings,
+    column_names,
+    examine,
+    specimen_table,
+)
 from fisherline_workers.cytology.nuclei.recipe import Recipe, recipe_for
 from fisherline_workers.cytology.nuclei.scans import scans_of
 from fisherline_workers.cytology.nuclei.segmentation import Segmenter, read_segmenter
@@ -50,7 +54,7 @@ def export_measurements(
     if inputs := [each for specimen in specimens.values() for each in specimen]:
         recipe = recipe_for(inputs, nucleus_px, segmenter)
         out.mkdir(parents=True, exist_ok=True)
-        header = (*BOOKKEEPING, *feature_names(recipe.mm_per_px is not None))
+        header = (*BOOKKEEPING, *column_names(recipe))
         partial = out / "cells.csv.partial"
         write_csv(partial, header, export.rows(specimens, recipe, read_segmenter(segmenter)))
         partial.replace(out / "cells.csv")
@@ -101,24 +105,45 @@ class _Export:
         files = {each.path for inputs in specimens.values() for each in inputs if not each.mask_of}
         real = {each: Path(os.path.normpath(each.absolute())) for each in files}
         names = output_names(sorted(set(real.values())))
+        named = {path: names[each] for path, each in real.items()}
         for specimen, inputs in specimens.items():
-            paths = {each.id: each.path for each in inputs}
-            for scan in scans_of(inputs):
-                try:
-                    found = examine(scan, recipe, segmenter, pictures=self._outlines)
-                    path = paths[found.id]
-                    name = names[real[path]]
-                    self._write_images(found, self._out / name)
-                except Unsuitable:
-                    self.tally.skipped += 1
-                except Refused as refusal:
-                    self._refuse(Refused(self._sources[scan.inputs[0].path], refusal.cause))
-                else:
-                    self.tally.images += 1
-                    self.tally.nuclei.update(found.reasons.tolist())
-                    if found.flaw:
-                        self._tell(f"{self._sources[path]}: {found.flaw}")
-                    yield from _rows(found, (name.parent / path.name).as_posix(), specimen)
+            images = dict(self._examined(inputs, named, recipe, segmenter))
+            table, _ = specimen_table(list(images.values()))
+            features = iter(table.round(6))
+            for image, found in images.items():
+                nuclei = zip(found.centres.round(1).tolist(), found.reasons.tolist(), strict=True)
+                for number, (centre, reason) in enumerate(nuclei, 1):
+                    values = [None if math.isnan(v) else v for v in next(features).tolist()]
+                    used = "true" if reason == USED else "false"
+                    yield [image, specimen, number, *centre, used, reason, *values]
+
+    def _examined(
+        self, inputs: list[Input], names: dict[Path, Path], recipe: Recipe, segmenter: Segmenter
+    ) -> Iterator[tuple[str, Findings]]:
+        """Write each scan's images, and give its name in the table with what was found."""
+        paths = {each.id: each.path for each in inputs}
+        for scan in scans_of(inputs):
+            try:
+                found = examine(scan, recipe, segmenter, pictures=self._outlines)
+                path = paths[found.id]
+                self._write_images(found, self._out / names[path])
+            except Unsuitable:
+                self.tally.skipped += 1
+            except Refused as refusal:
+                self._refuse(Refused(self._sources[scan.inputs[0].path], refusal.cause))
+            else:
+                self._count(found, self._sources[path], recipe)
+                image = (names[path].parent / path.name).as_posix()
+                yield image, replace(found, labels=None, picture=None, crops=[])
+
+    def _count(self, found: Findings, source: str, recipe: Recipe) -> None:
+        self.tally.images += 1
+        self.tally.nuclei.update(found.reasons.tolist())
+        if found.flaw:
+            self._tell(f"{source}: {found.flaw}")
+        elif recipe.mm_per_px and not found.mm:
+            size = f"{1000 * recipe.mm_per_px:.3g} µm"
+            self._tell(f"{source}: states no pixel size, so that of the others was taken, {size}.")
 
     def _is_cytology(self, found: Submission) -> bool:
         if found.kind is not Kind.CYTOLOGY:
@@ -141,22 +166,3 @@ class _Export:
             )
         if found.picture:
             stem.with_name(f"{stem.name}.outlines.jpg").write_bytes(found.picture)
-
-
-def _rows(found: Findings, image: str, specimen: str) -> Iterator[list[object]]:
-    columns = (
-        found.centres.round(1).tolist(),
-        found.reasons.tolist(),
-        found.features.round(6).tolist(),
-    )
-    for number, (centre, reason, features) in enumerate(zip(*columns, strict=True), 1):
-        values = [None if math.isnan(each) else each for each in features]
-        yield [
-            image,
-            specimen,
-            number,
-            *centre,
-            "true" if reason == USED else "false",
-            reason,
-            *values,
-        ]

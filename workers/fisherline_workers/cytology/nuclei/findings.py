@@ -1,11 +1,14 @@
 """All that is kept of one field or slide once its pixels are let go."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fisherline_workers.cytology.nuclei.company import COMPANY, unlikeness
+from fisherline_workers.cytology.nuclei.features import COLUMNS, feature_names
 from fisherline_workers.cytology.nuclei.pictures import nucleus_crop, outlined_field
 from fisherline_workers.cytology.nuclei.recipe import Recipe
 from fisherline_workers.cytology.nuclei.scans import Scan
@@ -22,6 +25,7 @@ class Findings:
     size: tuple[int, int]  # its width and height as stored
     mm: tuple[float, float] | None  # its pixel size, across and down
     features: NDArray[np.float64]
+    hues: NDArray[np.float64]
     centres: NDArray[np.float64]
     reasons: NDArray[np.str_]
     flaw: str | None  # why none of it is used
@@ -31,14 +35,27 @@ class Findings:
     crops: list[bytes]  # of the nuclei used
 
 
+def column_names(recipe: Recipe) -> tuple[str, ...]:
+    return (*feature_names(recipe.mm_per_px is not None), *COMPANY)
+
+
+def specimen_table(specimen: Sequence[Findings]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """A row of `column_names` for every nucleus of a specimen, and whether it is used."""
+    features = np.concatenate([np.empty((0, len(COLUMNS))), *(each.features for each in specimen)])
+    hues = np.concatenate([np.empty((0, 2)), *(each.hues for each in specimen)])
+    used = np.concatenate([np.empty(0, bool), *(each.reasons == USED for each in specimen)])
+    return np.hstack([features, unlikeness(features, hues, used)]), used
+
+
 def examine(scan: Scan, recipe: Recipe, segmenter: Segmenter, *, pictures: bool) -> Findings:
     """Raises `Refused` if any part that is sampled cannot be read."""
-    features, centres, reasons, glass = [], [], [], []
+    features, hues, centres, reasons, glass = [], [], [], [], []
     flaws: Counter[str | None] = Counter()
     picture, most, crops = None, -1, []
     with scan.open(recipe.mm_per_px) as view:
         for patch in survey(view, scan.mask, recipe, segmenter):
             features.append(patch.nuclei.in_units(recipe.mm_per_px))
+            hues.append(patch.nuclei.hues)
             centres.append(patch.centres)
             reasons.append(patch.reasons)
             glass.append(patch.glass * 255 / np.iinfo(patch.pixels.dtype).max)
@@ -62,6 +79,7 @@ def examine(scan: Scan, recipe: Recipe, segmenter: Segmenter, *, pictures: bool)
         size=view.level.size,
         mm=(view.mm_x, view.mm_y) if view.mm_x and view.mm_y else None,
         features=np.concatenate(features),
+        hues=np.concatenate(hues),
         centres=np.concatenate(centres),
         reasons=all_reasons,
         flaw=None if None in flaws else max(flaws, key=lambda each: (each != BLANK, flaws[each])),

@@ -94,7 +94,8 @@ def fit(batches: Iterator[Batch], steps: int, start: bytes | None, seed: int) ->
 
 def _loss(logits: Any, targets: Any) -> Any:
     """Cross-entropy, and Dice field by field, so that sparse fields count in full."""
-    entropy = functional.binary_cross_entropy_with_logits(logits, targets)
+    rarity = torch.tensor([1.0, 2.5])[:, None, None]  # seams are few
+    entropy = functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=rarity)
     found, true = logits[:, 0].sigmoid(), targets[:, 0]
     dice = (2 * (found * true).sum((1, 2)) + 50) / ((found + true).sum((1, 2)) + 50)
     return 4 * entropy + 0.5 * (1 - dice.mean())

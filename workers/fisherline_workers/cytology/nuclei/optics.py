@@ -45,19 +45,22 @@ def for_display(pixels: Pixels, glass: NDArray[np.float64]) -> NDArray[np.uint8]
     return np.array(pixels if pixels.ndim == 3 else np.dstack([pixels] * 3), np.uint8)
 
 
-def with_glass_outside(pixels: Pixels, nucleus_px: float) -> Pixels:
-    """The field with bare glass where it is black: around an eyepiece's circle, or not scanned."""
-    sides = (pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1])
-    glass = background(pixels)
+def outside_of_view(
+    pixels: Pixels, glass: NDArray[np.float64], nucleus_px: float
+) -> NDArray[np.bool_] | None:
+    """The black, if there is any, around an eyepiece's circle or where a slide was not scanned."""
+    sides = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     black = _BLACK * glass.max()
-    if not any((side.reshape(len(side), -1).max(1) <= black).any() for side in sides):
-        return pixels
+    if not (sides.reshape(len(sides), -1) <= black).all(1).any():
+        return None
     dark = np.asarray((np.atleast_3d(pixels) <= black).all(2))
     patches = np.asarray(cv2.connectedComponents(dark.view(np.uint8))[1], np.int32)
     at_side = np.concatenate([patches[0], patches[-1], patches[:, 0], patches[:, -1]])
-    outside = np.zeros(patches.max() + 1, np.uint8)
+    outside = np.zeros(patches.max() + 1, np.bool_)
     outside[at_side] = np.bincount(patches[dark])[at_side] > 2 * nucleus_px**2
-    filled = pixels.copy()
-    rim_too = cv2.dilate(outside[patches], np.ones((3, 3), np.uint8)) > 0
-    filled[rim_too] = glass if pixels.ndim == 3 else glass[0]
-    return filled
+    return widened(outside[patches], 1)
+
+
+def widened(mask: NDArray[np.bool_], by_px: int) -> NDArray[np.bool_]:
+    square = np.ones((2 * by_px + 1,) * 2, np.uint8)
+    return np.asarray(cv2.dilate(mask.view(np.uint8), square) > 0)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from fisherline.domain.cases import Input, Kind, Submission
 from fisherline.errors import FisherlineError, Refused
 from fisherline.formats.sources import Options, discover
@@ -16,8 +14,8 @@ from fisherline_workers.cytology.nuclei.segmentation import Segmenter, shipped_s
 from fisherline_workers.cytology.nuclei.survey import read_outlines
 
 HELD_OUT_EVERY = 5
-REAL_SHARE = {True: 0.25, False: 0.6}
-"""Of each batch: little when training from scratch, so that no one stain dominates."""
+REAL_SHARE, REAL_SHARE_FROM_SCRATCH = 0.6, 0.25
+"""Of each batch. A new segmenter is meant for every stain, so no one stain may dominate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,12 +72,12 @@ def retrain(
         raise FisherlineError(
             "Training a segmenter needs PyTorch. Install fisherline[training]."
         ) from error
-    is_held_out = np.arange(1, len(fields) + 1) % HELD_OUT_EVERY == 0
-    held_out = [each for each, out in zip(fields, is_held_out, strict=True) if out]
-    lessons = [each for each, out in zip(fields, is_held_out, strict=True) if not out]
+    lessons, held_out = split(fields)
 
     def counted() -> Iterator[Batch]:
-        for batch in batches(lessons, REAL_SHARE[from_scratch], seed):
+        for batch in batches(
+            lessons, REAL_SHARE_FROM_SCRATCH if from_scratch else REAL_SHARE, seed
+        ):
             advance()
             yield batch
 
@@ -88,6 +86,12 @@ def retrain(
     return Retraining(
         trained, len(lessons), len(held_out), f1_on(held_out, shipped), f1_on(held_out, trained)
     )
+
+
+def split(fields: Sequence[OutlinedField]) -> tuple[list[OutlinedField], list[OutlinedField]]:
+    """The fields to train on, and those held out."""
+    lessons = [each for number, each in enumerate(fields, 1) if number % HELD_OUT_EVERY]
+    return lessons, list(fields[HELD_OUT_EVERY - 1 :: HELD_OUT_EVERY])
 
 
 def f1_on(fields: Sequence[OutlinedField], segmenter: Segmenter) -> float:

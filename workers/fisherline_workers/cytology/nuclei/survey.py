@@ -17,7 +17,7 @@ from fisherline_workers.cytology.nuclei.optics import Pixels
 from fisherline_workers.cytology.nuclei.recipe import Recipe
 from fisherline_workers.cytology.nuclei.scans import View
 from fisherline_workers.cytology.nuclei.segmentation import Labels, Segmenter
-from fisherline_workers.cytology.nuclei.selection import BLURRED, USED, reasons_left_out
+from fisherline_workers.cytology.nuclei.selection import BLURRED, CUT, USED, reasons_left_out
 
 MAX_ENLARGEMENT = 2.2  # beyond this, a field lacks the detail that a model was trained on
 MAX_REDUCTION = 8.0
@@ -96,8 +96,11 @@ def _patch(
 ) -> Patch:
     size = max(round(box[2] * scale[0]), 1), max(round(box[3] * scale[1]), 1)
     pixels = optics.stretched(view.level.read(*box), size)
-    pixels = optics.with_glass_outside(pixels, recipe.nucleus_px)
     glass = optics.background(pixels)
+    outside = optics.outside_of_view(pixels, glass, recipe.nucleus_px)
+    if outside is not None:
+        pixels = pixels.copy()
+        pixels[outside] = glass if pixels.ndim == 3 else glass[0]
     blank = _is_blank(pixels, glass, recipe.nucleus_px)
     if blank:
         labels = np.zeros(pixels.shape[:2], np.int32)
@@ -107,6 +110,9 @@ def _patch(
         labels = resized_labels(outlines, size)
     nuclei = measure_nuclei(pixels, labels, recipe.nucleus_px)
     reasons = reasons_left_out(nuclei, recipe.nucleus_px, outlined=outlines is not None)
+    if outside is not None:
+        cut = np.unique(labels[optics.widened(outside, 2)])
+        reasons[cut[cut > 0] - 1] = CUT
     flaw = BLANK if blank else None if len(reasons) else NO_NUCLEI
     if np.sum(reasons == BLURRED) > np.sum(reasons == USED):
         reasons[reasons == USED], flaw = BLURRED, OUT_OF_FOCUS  # the rest only just passed
