@@ -13,6 +13,7 @@ from fisherline.logs import configure_logs, log
 from fisherline.model_file import read_model
 from fisherline.settings import Settings
 from fisherline.site import Site
+from fisherline_services.cli import canary
 from fisherline_services.running import SECONDS_AFTER_TROUBLE, Part, repeating, run_until_signalled
 from fisherline_workers.local_pool import LocalPool
 from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL
@@ -21,7 +22,7 @@ from fisherline_workers.process import process_count
 
 def serve(site: Site, parts: Mapping[str, Part]) -> None:
     configure_logs()
-    run_until_signalled({"set-up": _set_up(site), **parts})
+    run_until_signalled({"set-up": _set_up(site), **canary.parts(site), **parts})
 
 
 def everything(site: Site) -> dict[str, Part]:
