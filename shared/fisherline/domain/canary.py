@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from fisherline.domain.cases import Kind
+from fisherline.domain.rates import log_odds
 from fisherline.domain.verdicts import Outcome
 
-SCORE_TOLERANCE = 0.03  # processors and library versions round differently
+SCORE_TOLERANCE = 0.3  # in log odds: processors and library versions round differently
 
 
 class Health(StrEnum):
@@ -91,5 +92,7 @@ def _is_expected(flight: Flight, up_to_it: Sequence[Flight]) -> bool:
         return False
     # A site may have set the threshold above even this case, so the score alone may do.
     is_suspicious = not flight.reasons if flight.outcome == Outcome.FLAGGED else flight.score > 0.5
-    scores = [each.score for each in up_to_it if each.model == flight.model and each.score]
-    return is_suspicious and all(abs(flight.score - s) <= SCORE_TOLERANCE for s in scores[-1:])
+    scores = [
+        log_odds(e.score) for e in up_to_it if e.model == flight.model and e.score is not None
+    ]
+    return is_suspicious and abs(scores[0] - scores[-1]) <= SCORE_TOLERANCE

@@ -12,6 +12,7 @@ from math import log, sqrt
 from typing import NamedTuple
 
 from fisherline.domain.intervals import wilson
+from fisherline.domain.rates import log_odds
 from fisherline.domain.verdicts import Outcome
 
 FIRST_REFERENCE_CASES = 300  # nothing is watched before there are this many
@@ -40,11 +41,11 @@ class Signal(StrEnum):
 # False alarms come about e**limit cases apart. The first signal has the least evidence to work
 # with and matters most, so it gets most of those that a site can bear.
 LIMITS = {
-    Signal.MORE_FLAGGED: 8.5,
+    Signal.MORE_FLAGGED: 9.5,
     Signal.FEWER_FLAGGED: 11.0,
     Signal.MORE_UNSUITABLE: 11.0,
-    Signal.HIGHER_SCORES: 12.0,
-    Signal.LOWER_SCORES: 12.0,
+    Signal.HIGHER_SCORES: 15.0,
+    Signal.LOWER_SCORES: 15.0,
 }
 
 
@@ -58,8 +59,7 @@ class Case(NamedTuple):
     def of(cls, outcome: str, score: float | None) -> "Case":
         if score is None:
             return cls(False, None)
-        log_odds = log((score + 1e-9) / (1 - score + 1e-9))
-        place = int(log_odds // _LOG_ODDS_A_BIN) + SCORE_BINS // 2
+        place = int(log_odds(score) // _LOG_ODDS_A_BIN) + SCORE_BINS // 2
         return cls(outcome == Outcome.FLAGGED, min(max(place, 0), SCORE_BINS - 1))
 
 

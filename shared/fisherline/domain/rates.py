@@ -1,6 +1,7 @@
 """A share of cases, with its interval."""
 
 from dataclasses import dataclass
+from math import log
 
 from fisherline.domain.intervals import wilson
 
@@ -21,3 +22,8 @@ class Rate:
 
 def rate(count: int, of: int) -> Rate:
     return Rate(count, of, count / of if of else None, *wilson(count, of))
+
+
+def log_odds(score: float) -> float:
+    """Within ±9.2, beyond which a score has been rounded too much to tell."""
+    return log((score + 1e-4) / (1 - score + 1e-4))

@@ -123,4 +123,4 @@ def _pace(tx: Transaction, kind: Kind, busy_since: float | None) -> float:
         cases.c.id == last.c.case_id
     )
     finished = select(func.count()).where(last.c.decided_at >= start, is_of_kind.scalar_subquery())
-    return 60 * tx.execute(finished).scalar_one() / max(tx.now - start, 1)
+    return 60 * int(tx.execute(finished).scalar_one()) / max(tx.now - start, 1)

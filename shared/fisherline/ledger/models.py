@@ -58,16 +58,6 @@ def activate(tx: Transaction, kind: Kind, sha256: str, *, only_if_none: bool = F
         set_shadow(tx, kind, None)
 
 
-def roll_back(tx: Transaction, kind: Kind) -> str:
-    """Make live again the model that the live one replaced, and return it."""
-    query = select(deployments.c.previous).where(deployments.c.kind == kind).with_for_update()
-    previous: str | None = tx.execute(query).scalar()
-    if previous is None:
-        raise FisherlineError(f"No other {kind} model was live before, so nothing was changed.")
-    activate(tx, kind, previous)
-    return previous
-
-
 def set_shadow(tx: Transaction, kind: Kind, sha256: str | None) -> None:
     """Have a registered model, or none, screen each case after the live one."""
     query = select(deployments.c.live).where(deployments.c.kind == kind).with_for_update()
@@ -88,6 +78,11 @@ def set_shadow(tx: Transaction, kind: Kind, sha256: str | None) -> None:
 def live(tx: Transaction) -> dict[Kind, str]:
     rows = tx.execute(select(deployments.c.kind, deployments.c.live))
     return {Kind(kind): sha256 for kind, sha256 in rows}
+
+
+def previous(tx: Transaction, kind: Kind) -> str | None:
+    """The model that the live one replaced."""
+    return tx.execute(select(deployments.c.previous).where(deployments.c.kind == kind)).scalar()
 
 
 def shadows(tx: Transaction) -> dict[Kind, str]:

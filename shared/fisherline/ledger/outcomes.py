@@ -13,6 +13,7 @@ from fisherline.domain.rates import Rate, rate
 from fisherline.domain.verdicts import Outcome
 from fisherline.ledger import tallies
 from fisherline.ledger.schema.monitoring import diagnoses
+from fisherline.ledger.schema.reporting import HAS_ACCESSION
 from fisherline.ledger.schema.screening import cases, verdicts
 from fisherline.ledger.transaction import Transaction
 
@@ -70,16 +71,19 @@ def _performance(kind: Kind, by_model: dict[str, Verified], decided: Counter[boo
 
 def record(
     tx: Transaction, given: Sequence[FinalDiagnosis], kind: Kind | None = None
-) -> list[str | None]:
-    """Keep diagnoses, or correct earlier ones. For each: None, or why it was left out."""
+) -> list[int | str]:
+    """Keep diagnoses, or correct earlier ones. For each: its case's id, or why it was left out."""
     tx.take_turn("diagnoses")
     named = _cases_named(tx, [each.key for each in given], [kind] if kind else list(Kind))
-    causes = [_objection(each, named[each.key]) for each in given]
-    chosen = {
-        named[each.key][0].id: (named[each.key][0], each)
-        for each, cause in zip(given, causes, strict=True)
-        if cause is None
-    }
+    results = [_objection(each, named[each.key]) or named[each.key][0].id for each in given]
+    pairs = list(zip(given, results, strict=True))
+    said = {(case_id, each.positive) for each, case_id in pairs if isinstance(case_id, int)}
+    chosen = {}
+    for index, (each, result) in enumerate(pairs):
+        if (result, not each.positive) in said:  # once by its key and once by accession number
+            results[index] = "Another row gives its case the opposite diagnosis. Keep one."
+        elif isinstance(result, int):
+            chosen[result] = named[each.key][0], each
     earlier = (
         select(diagnoses, verdicts.c.model, verdicts.c.outcome)
         .join_from(diagnoses, verdicts)
@@ -90,7 +94,7 @@ def record(
     first = tx.upsert(diagnoses)
     changes = {name: first.excluded[name] for name in ("verdict_id", "positive", "label")}
     tx.execute_many(first.on_conflict_do_update(index_elements=["case_id"], set_=changes), rows)
-    return causes
+    return results
 
 
 def _cases_named(tx: Transaction, keys: list[str], kinds: list[Kind]) -> dict[str, list[_Row]]:
@@ -105,7 +109,9 @@ def _cases_named(tx: Transaction, keys: list[str], kinds: list[Kind]) -> dict[st
     for row in tx.execute(by_key.where(~cases.c.canary)):
         named[row.key].append(row)
     if rest := set(keys) - set(named):
-        for row in tx.execute(query.where(tx.among(cases.c.accession, rest), ~cases.c.canary)):
+        for row in tx.execute(
+            query.where(HAS_ACCESSION, tx.among(cases.c.accession, rest), ~cases.c.canary)
+        ):
             if row.kind in kinds:
                 named[row.accession].append(row)
     return named

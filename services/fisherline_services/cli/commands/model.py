@@ -1,29 +1,165 @@
 """`fisherline model`."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from fisherline.domain.cases import Kind
 from fisherline_services.cli.groups import group
 from fisherline_services.cli.options import Config, open_site
 
-model = group("model", "Choose the models that screen.")
+model = group("model", "Try, choose and calibrate the models that screen.")
+
+_NAME = typer.Argument(metavar="MODEL", help="A model's file, or a registered one's hash.")
+Name = Annotated[str, _NAME]
+OptionalName = Annotated[str | None, _NAME]
+WhichKind = Annotated[Kind | None, typer.Option(help="Needed when both kinds have such a model.")]
+_DAY = ["%Y-%m-%d", "%Y%m%d"]
+
+
+@model.command("list")
+def list_models(config: Config = None) -> None:
+    """List the registered models, and which are in use."""
+    from fisherline.ledger import models
+    from fisherline_services.cli import model_tables
+
+    with open_site(config).ledger.read() as tx:
+        model_tables.print_models(models.listing(tx))
 
 
 @model.command()
-def activate(
-    file: Annotated[Path, typer.Argument(help="A model from `fisherline train`.")],
+def register(name: Name, config: Config = None) -> None:
+    """Test a model and keep it, without using it yet."""
+    from fisherline_services.cli import rollout
+
+    site = open_site(config)
+    rollout.register(site, chosen := rollout.named(site, name))
+    print(f"Model {chosen.sha256[:12]} is registered for {chosen.kind}.")
+
+
+@model.command()
+def activate(name: Name, config: Config = None) -> None:
+    """Make a model the live one of its kind. Cases that were waiting for one go ahead."""
+    from fisherline_services.cli import rollout
+
+    site = open_site(config)
+    rollout.activate(site, chosen := rollout.named(site, name))
+    print(f"Model {chosen.sha256[:12]} is live for {chosen.kind} in {site.settings.data_dir}.")
+    if chosen.simulated:
+        print("It comes from simulated data, so it will find every real case unsuitable.")
+
+
+@model.command()
+def rollback(kind: WhichKind = None, config: Config = None) -> None:
+    """Make live again the model that the live one replaced. Verdicts already given stand."""
+    from fisherline_services.cli import rollout
+
+    site = open_site(config)
+    kind, replaced = rollout.in_use(site, kind)
+    restored = rollout.roll_back(site, kind)
+    print(f"Model {restored[:12]} is live for {kind} again, in place of {replaced[:12]}.")
+    print("Verdicts already given stand. `fisherline model rescreen` replaces them.")
+
+
+@model.command()
+def shadow(
+    name: OptionalName = None,
+    stop: Annotated[bool, typer.Option("--stop", help="End the shadow run.")] = False,
+    kind: WhichKind = None,
     config: Config = None,
 ) -> None:
-    """Make a model the live one of its kind. Cases that were waiting for one go ahead."""
-    from fisherline.ledger import models
-    from fisherline.model_file import read_model
-    from fisherline_workers.pipeline import Pipeline
+    """Have a model screen each new case too, when workers are free. Nobody is sent its verdicts."""
+    if stop == bool(name):
+        raise typer.BadParameter("give either a MODEL or --stop")
+    from fisherline_services.cli import rollout
 
-    site, chosen = open_site(config), read_model(file)
-    Pipeline(chosen)  # runs its self-test
-    site.register_model(chosen)
-    with site.ledger.write() as tx:
-        models.activate(tx, chosen.kind, chosen.sha256)
-    print(f"Model {chosen.sha256[:12]} is live for {chosen.kind} in {site.settings.data_dir}.")
+    site = open_site(config)
+    if name:
+        rollout.shadow(site, chosen := rollout.named(site, name))
+        print(f"Model {chosen.sha256[:12]} runs in shadow. `fisherline model compare` follows it.")
+    else:
+        kind, sha256 = rollout.in_use(site, kind, shadow=True)
+        rollout.stop_shadow(site, kind, sha256)
+        print(f"Model {sha256[:12]} no longer runs in shadow.")
+
+
+@model.command()
+def compare(name: OptionalName = None, kind: WhichKind = None, config: Config = None) -> None:
+    """Compare the model in shadow, or one that was, with the verdicts that were given."""
+    from fisherline.ledger import comparison
+    from fisherline_services.cli import model_tables, rollout
+
+    site = open_site(config)
+    sha256 = (
+        rollout.named(site, name).sha256 if name else rollout.in_use(site, kind, shadow=True)[1]
+    )
+    with site.ledger.read() as tx:
+        model_tables.print_comparison(comparison.compare(tx, sha256))
+
+
+@model.command()
+def rescreen(
+    first: Annotated[
+        datetime, typer.Option("--from", formats=_DAY, metavar="DAY", help="As 2026-03-01.")
+    ],
+    until: Annotated[datetime, typer.Option(formats=_DAY, metavar="DAY", help="The last day.")],
+    kind: WhichKind = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="With the model in shadow, changing no verdict.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    config: Config = None,
+) -> None:
+    """Screen again the cases received on a range of days, behind all other work.
+
+    The live model's verdicts supersede the old ones, and destinations get amended reports.
+    """
+    if not 1970 <= first.year <= until.year < 9999 or until < first:
+        raise typer.BadParameter("must be --from or a later day", param_hint="--until")
+    from fisherline_services.cli import rollout
+
+    site = open_site(config)
+    kind, sha256 = rollout.in_use(site, kind, shadow=shadow)
+    found = rollout.select(site, kind, sha256, first.date(), until.date(), shadow)
+    print(
+        f"Cases for model {sha256[:12]}: {len(found.case_ids):,}. Already screened by it:"
+        f" {found.already_done:,}. Past their retention period: {found.expired:,}."
+    )
+    if found.case_ids and not (yes or shadow):
+        typer.confirm("Supersede their verdicts, and send amended reports?", abort=True)
+    print(f"Queued: {rollout.queue(site, kind, sha256, found.case_ids, shadow):,}.")
+
+
+def _share(text: str) -> float:
+    share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    if not 0 < share < 1:
+        raise typer.BadParameter("must lie between 0 and 1, as in 0.05 or 5%")
+    return share
+
+
+@model.command()
+def calibrate(
+    flag_rate: Annotated[
+        float, typer.Option(parser=_share, metavar="RATE", help="To flag, as 0.05 or 5%.")
+    ],
+    name: OptionalName = None,
+    kind: WhichKind = None,
+    days: Annotated[int, typer.Option(min=1, max=3660, help="How far to go back.")] = 90,
+    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False)] = Path("calibrated.model"),
+    config: Config = None,
+) -> None:
+    """Write a copy of the live model, or of MODEL, that flags a chosen share of recent cases."""
+    from fisherline_services.cli import rollout
+
+    site = open_site(config)
+    old = rollout.named(site, name) if name else site.stored_model(rollout.in_use(site, kind)[1])
+    result = rollout.calibrated(site, old, flag_rate, days, out)
+    print(f"Of {result.after.of:,} screened cases of the last {days} days:")
+    for each, flagged in ((old, result.before), (result.model, result.after)):
+        print(f"  model {each.sha256[:12]} flags {flagged} at {each.thresholds['flag']:.5f}")
+    if result.model.simulated:
+        print("The cases were simulated, so the new model screens only simulated inputs.")
+    print("A flag rate says nothing of sensitivity: fewer flags can mean more cancers missed.")
+    print(f"Wrote {out}. Try it with `fisherline model shadow`, or activate it.")

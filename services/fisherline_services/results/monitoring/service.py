@@ -2,13 +2,26 @@
 
 from fastapi import APIRouter
 
+from fisherline.ledger import drift
 from fisherline.site import Site
-from fisherline_services.results.monitoring import metrics
-from fisherline_services.running import Part
+from fisherline_services.results.monitoring import api, metrics
+from fisherline_services.running import Part, repeating
+
+DRIFT_SECONDS = 5
 
 router = APIRouter()
 router.include_router(metrics.router)
+router.include_router(api.router)
 
 
 def parts(site: Site) -> dict[str, Part]:
-    return {}
+    return {"drift": repeating(lambda: count_drift(site), DRIFT_SECONDS)}
+
+
+def count_drift(site: Site) -> bool:
+    """Count some new verdicts. True if more are waiting."""
+    with site.ledger.read() as tx:
+        if not drift.uncounted(tx):
+            return False
+    with site.ledger.write() as tx:
+        return drift.count_next(tx)

@@ -1,0 +1,40 @@
+"""A plainly positive case for a model: the same bytes each time."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fisherline.domain.cases import SIMULATOR, Format, Input, Kind, Patient, Submission
+from fisherline.formats.cell_tables import Cells, pack_cells
+from fisherline.formats.dicom import read_submission
+from fisherline.model_file import Model
+from fisherline_workers.simulate.mammograms import simulate_study
+
+_SEED = 4
+_SHAPE = (460, 350)
+_NUCLEI = 200
+
+
+def simulate_canary(model: Model, key: str, folder: Path) -> list[Submission]:
+    """Any files are written in `folder`."""
+    return [_specimen(model, key)] if model.kind is Kind.CYTOLOGY else _study(key, folder)
+
+
+def _study(key: str, folder: Path) -> list[Submission]:
+    paths = simulate_study(folder, _SEED, mass=True, shape=_SHAPE).paths
+    # Without a patient or an accession number, no order can be taken for the canary's.
+    return [
+        replace(view, key=key, patient=Patient(), accession="")
+        for view in map(read_submission, paths)
+        if isinstance(view, Submission)
+    ]
+
+
+def _specimen(model: Model, key: str) -> Submission:
+    """Nuclei close around the positive class's mean, in whatever features the model has."""
+    negative, positive = np.array(model.self_test["class_means"])
+    shares = np.linspace(0.9, 1.1, max(_NUCLEI, model.recipe["min_cells"]))[:, None]
+    cells = Cells(tuple(model.recipe["features"]), negative + shares * (positive - negative))
+    nuclei = Input("canary", Format.CELLS, pack_cells(cells), simulated=True)
+    return Submission(Kind.CYTOLOGY, key, nuclei, SIMULATOR)
