@@ -21,18 +21,25 @@ def take_in_files(intake: Intake, folder: Path, paths: Iterable[Path], options: 
     """Manifests may name only files in `folder`, and messages name files relative to it."""
     dropped = Dropped()
 
-    def relative(text: str) -> str:
-        return text.replace(f"{folder}/", "")
-
     def inputs() -> Iterator[Submission | Refused]:
         for found in discover(paths, replace(options, confine_to=folder)):
-            source = relative(found.source)
             if isinstance(found, Skipped):
-                dropped.skipped.append(Skipped(source, relative(found.cause)))
-            elif isinstance(found, Refused):
-                yield Refused(source, relative(found.cause))
+                texts = (_relative(folder, text) for text in (found.source, found.cause))
+                dropped.skipped.append(Skipped(*texts))
             else:
-                yield replace(found, source=source)
+                yield relative_to(folder, found)
 
     dropped.receipts = intake.receive(inputs())
     return dropped
+
+
+def relative_to(folder: Path, found: Submission | Refused) -> Submission | Refused:
+    """The same, with its messages naming files as their sender knows them."""
+    source = _relative(folder, found.source)
+    if isinstance(found, Refused):
+        return Refused(source, _relative(folder, found.cause))
+    return replace(found, source=source)
+
+
+def _relative(folder: Path, text: str) -> str:
+    return text.replace(f"{folder}/", "")

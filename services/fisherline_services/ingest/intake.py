@@ -1,9 +1,11 @@
 """The one write path. Every feed hands its inputs to `Intake`, and acknowledges on its receipts."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fisherline.blobs.entries import fetched
@@ -15,10 +17,12 @@ from fisherline.formats.dicom import content_fingerprint
 from fisherline.ledger import arrivals
 from fisherline.ledger.arrivals import Arrival, Receipt, Terms
 from fisherline.site import Site
+from fisherline_services.ingest.spool import write_hashed
 
 INPUTS_A_TRANSACTION = 1000
 TABLE_BYTES_A_TRANSACTION = 32 * 2**20
 MAX_ID_CHARACTERS = 600
+_COPY_BYTES = 2**20
 
 
 class Custody(Enum):
@@ -34,9 +38,18 @@ class Intake:
 
     Raises `RetryLater` when the disk is nearly full or the ledger is away. Sending again is always
     safe, as the same content changes nothing. `terms` overrides fields of `Terms`.
+    `hashes` has the SHA-256 of files that were hashed as they arrived.
     """
 
-    def __init__(self, site: Site, feed: str, custody: Custody, **terms: Any) -> None:
+    def __init__(
+        self,
+        site: Site,
+        feed: str,
+        custody: Custody,
+        hashes: Mapping[Path, str] | None = None,
+        **terms: Any,
+    ) -> None:
+        self._hashes = hashes or {}
         self._site = site
         self._custody = custody
         usual = Terms(
@@ -94,12 +107,21 @@ class Intake:
 
     def _store_file(self, submission: Submission) -> Stored:
         path = submission.input.path
-        sha256 = hash_file(path)
+        if self._custody is Custody.COPY:
+            return self._copy(path)
+        sha256 = self._hashes.get(path) or hash_file(path)
         if self._custody is Custody.IN_PLACE:
             return Stored(sha256, file_uri=path.absolute().as_uri())
-        if self._custody is Custody.COPY:
-            self._site.require_space(path.stat().st_size)
-        self._site.blobs.put_file(path, sha256, spooled=self._custody is Custody.SPOOLED)
+        return self._keep(path, sha256)
+
+    def _copy(self, path: Path) -> Stored:
+        """It is the copy that is hashed, since the sender may still change the file."""
+        with path.open("rb") as file, self._site.spool_folder(path.stat().st_size) as folder:
+            pieces = iter(partial(file.read, _COPY_BYTES), b"")
+            return self._keep(folder / "copy", write_hashed(self._site, folder / "copy", pieces))
+
+    def _keep(self, spooled: Path, sha256: str) -> Stored:
+        self._site.blobs.put_file(spooled, sha256, spooled=True)
         return Stored(sha256, blob=sha256)
 
     def _same_content(self, new: Entry, old: Entry) -> bool:

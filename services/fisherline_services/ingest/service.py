@@ -3,18 +3,26 @@
 from fastapi import FastAPI
 
 from fisherline.site import Site
-from fisherline_services.ingest import upload
+from fisherline_services.ingest import spool, upload
+from fisherline_services.ingest.batches.puller import Puller
+from fisherline_services.ingest.batches.schedule import follow_schedule
+from fisherline_services.ingest.dicom_feed import stow
+from fisherline_services.ingest.dicom_feed.listener import Listener
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.hl7_feed import service as hl7_feed
+from fisherline_services.ingest.watched.watcher import Watcher
 from fisherline_services.running import Part, repeating
 from fisherline_services.web import http_server, new_app
 
 DISPATCH_SECONDS = 0.2
+SCHEDULE_SECONDS = 1
+SWEEP_SECONDS = 600
 
 
 def create_app(site: Site) -> FastAPI:
     app = new_app(site, "Fisherline ingest")
     app.include_router(upload.router)
+    app.include_router(stow.router)
     return app
 
 
@@ -25,5 +33,21 @@ def parts(site: Site) -> dict[str, Part]:
             create_app(site), settings.host, settings.http_port, settings.tls
         ),
         "dispatch": repeating(Dispatcher(site).tick, DISPATCH_SECONDS),
+        "dicom": lambda stop: Listener(site).serve(stop),
+        "spool": repeating(lambda: spool.sweep(site), SWEEP_SECONDS),
         **hl7_feed.parts(site),
+        **_batch_parts(site),
+        **{
+            f"folder {number}": Watcher(site, folder).serve
+            for number, folder in enumerate(settings.folders, 1)
+        },
     }
+
+
+def _batch_parts(site: Site) -> dict[str, Part]:
+    parts: dict[str, Part] = {}
+    if site.settings.batch.pacs:
+        parts["batches"] = Puller(site).serve
+    if site.settings.batch.schedule:
+        parts["schedule"] = repeating(lambda: follow_schedule(site), SCHEDULE_SECONDS)
+    return parts

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator
 
 from fisherline.errors import FisherlineError
-from fisherline.settings.section import Tls
+
+if TYPE_CHECKING:  # the settings import this module
+    from fisherline.settings.section import Tls
 
 Network = Annotated[
     IPv4Network | IPv6Network, BeforeValidator(lambda text: ip_network(str(text), strict=False))
@@ -27,7 +29,7 @@ def admits(allowed: Collection[IPv4Network | IPv6Network], address: str) -> bool
     return not allowed or is_within(address, allowed)
 
 
-def require_guard(host: str, allowed: Collection[object], tls: Tls | None, setting: str) -> None:
+def require_guard(host: str, allowed: Collection[object], tls: "Tls | None", setting: str) -> None:
     """Refuse to listen beyond loopback with neither an allow-list nor client certificates."""
     if not (allowed or (tls and tls.ca) or _is_loopback(host)):
         raise FisherlineError(

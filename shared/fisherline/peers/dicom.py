@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 from fisherline.errors import RetryLater
-from fisherline.settings.section import ClientTls
 
-if TYPE_CHECKING:  # settings parse URLs, and must not wait for pynetdicom to be imported
+if TYPE_CHECKING:  # the settings import this module, and must not wait for pynetdicom
     from pynetdicom import AE
     from pynetdicom.association import Association
     from pynetdicom.events import Event
     from pynetdicom.presentation import PresentationContext
+
+    from fisherline.settings.section import ClientTls
 
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
@@ -71,7 +72,7 @@ def association(
     peer: DicomPeer,
     calling_ae: str,
     contexts: Sequence["PresentationContext"],
-    tls: ClientTls | None = None,
+    tls: "ClientTls | None" = None,
     *,
     answer_seconds: float = ANSWER_SECONDS,
     roles: Sequence[Any] = (),
@@ -82,6 +83,8 @@ def association(
     `contexts` and `roles` come from pynetdicom's `build_context` and `build_role`.
     """
     from pynetdicom import evt
+
+    from fisherline.settings.section import ClientTls
 
     connected = False
 
@@ -116,7 +119,7 @@ def association(
     link.release()
 
 
-def echo(peer: DicomPeer, calling_ae: str, tls: ClientTls | None = None) -> None:
+def echo(peer: DicomPeer, calling_ae: str, tls: "ClientTls | None" = None) -> None:
     """Raises RetryLater unless the peer answers C-ECHO with success."""
     from pynetdicom import build_context
 

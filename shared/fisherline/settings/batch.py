@@ -1,7 +1,65 @@
 """Settings of the nightly batch."""
 
-from fisherline.settings.section import Section
+from datetime import UTC, datetime
+from typing import Literal, Self
+from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import Field, SecretStr, field_validator, model_validator
+
+from fisherline.peers.dicom import parse_peer
+from fisherline.settings.section import ClientTls, Section
 
 
 class BatchSettings(Section):
-    pass
+    pacs: str | None = None  # dicom://AE@host:port, or the root of a DICOMweb service
+    retrieve: Literal["get", "move"] = "get"
+    authorization: SecretStr | None = None  # the header's value, for DICOMweb
+    tls: ClientTls = ClientTls()
+    modalities: tuple[Literal["MG", "CR", "DX", "OT"], ...] = Field(default=("MG",), min_length=1)
+    schedule: str | None = None
+    time_zone: ZoneInfo | None = None
+    recheck_days: int = Field(default=2, ge=0, le=31)
+    requests_per_second: float = Field(default=10, gt=0)
+    timeout_seconds: float = Field(default=600, gt=0)
+    retry_seconds: float = Field(default=60, gt=0)
+
+    @property
+    def is_dicomweb(self) -> bool:
+        return self.pacs is not None and self.pacs.startswith("http")
+
+    @property
+    def moves(self) -> bool:
+        """Whether pulled images arrive at our own C-STORE port."""
+        return self.pacs is not None and not self.is_dicomweb and self.retrieve == "move"
+
+    @field_validator("pacs")
+    @classmethod
+    def _peer(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme.startswith("dicom"):
+            parse_peer(url)
+        elif not url.startswith(("http://", "https://")) or not parts.hostname or parts.port == 0:
+            raise ValueError("must start with dicom://, dicoms://, http:// or https://")
+        elif parts.username:
+            raise ValueError("must hold no password; put that in batch.authorization")
+        return url
+
+    @field_validator("schedule")
+    @classmethod
+    def _cron(cls, schedule: str | None) -> str | None:
+        try:
+            if schedule is not None:
+                next(CronSim(schedule, datetime.now(UTC)))
+        except (CronSimError, StopIteration) as error:
+            raise ValueError('must be a cron expression, such as "30 1 * * *"') from error
+        return schedule
+
+    @model_validator(mode="after")
+    def _schedule_is_whole(self) -> Self:
+        if self.schedule and not (self.pacs and self.time_zone):
+            raise ValueError('a schedule needs pacs, and a time_zone such as "Europe/London"')
+        return self

@@ -1,1 +1,63 @@
-"""Nightly batches and the studies that they found."""
+"""Batches pulled from the PACS, and files seen in watched folders."""
+
+from sqlalchemy import Column, Date, Double, Table, Text
+
+from fisherline.domain.batches import Retrieval, Stage
+from fisherline.ledger.schema.columns import (
+    choice,
+    metadata,
+    moment,
+    number,
+    reference,
+    serial,
+    words,
+)
+
+batches = Table(
+    "batches",
+    metadata,
+    serial(),
+    Column("day", Date, nullable=False, unique=True),  # the Study Date
+    *choice("stage", Stage),
+    moment("requested_at"),
+    Column("due_at", Double, index=True),  # when to work on it next; empty once it is pulled
+    moment("pulled_at", nullable=True),
+    words("fetching"),  # the study whose images are arriving now
+    words("trouble"),  # why it is waiting
+    words("doubt"),  # why studies may have been missed
+)
+
+batch_studies = Table(
+    "batch_studies",
+    metadata,
+    reference("batch_id", "batches.id", primary_key=True),
+    Column("study_uid", Text, primary_key=True),
+    words("accession"),
+    *choice("retrieval", Retrieval),
+    number("attempts"),
+    words("cause"),
+)
+
+# One row: the moment up to which the schedule has been turned into batches.
+batch_schedule = Table("batch_schedule", metadata, serial(), moment("followed_until"))
+
+# Objects that turned out to be no input, so that a batch does not wait for them or ask again.
+ignored_objects = Table("ignored_objects", metadata, Column("uid", Text, primary_key=True))
+
+watched_files = Table(
+    "watched_files",
+    metadata,
+    Column("folder", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    words("version"),  # its size and times when it was read; empty if it was missing
+    words("read_with"),  # the manifest that lists it, or else its own name
+)
+
+# Work that one replica does at a time.
+duties = Table(
+    "duties",
+    metadata,
+    Column("name", Text, primary_key=True),
+    words("token"),
+    moment("lease_expires_at"),
+)

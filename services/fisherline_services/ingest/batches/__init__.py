@@ -1,0 +1,1 @@
+"""Batches: the studies of a day, found in the PACS and pulled from it."""

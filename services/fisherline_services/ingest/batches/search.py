@@ -1,0 +1,133 @@
+"""Finding every study of a day in a PACS that may cut its answers off without saying so.
+
+An answer shorter than one already given was not cut off. Any other is checked by asking for it
+again in parts: by the time of day, and where that is not enough, by the end of the patient id.
+"""
+
+import re
+import string
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import date
+from statistics import median_low
+
+from fisherline.errors import RetryLater
+from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Session
+
+MAX_QUERIES_A_DAY = 5000
+DOUBT = (
+    "The PACS may have cut its answer off, and narrower queries could not rule that out."
+    " Raise its limit on query results, and run the batch again."
+)
+
+_LAST_SECOND = 86_399
+_TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d)?")
+_ID_CHARACTERS = string.digits + string.ascii_letters + "-_./"
+_RETURNED = dict.fromkeys(("StudyInstanceUID", "AccessionNumber", "StudyTime", "PatientID"), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    accessions: dict[str, str]  # by Study Instance UID
+    doubt: str
+
+
+def find_studies(session: Session, day: date, modalities: Iterable[str]) -> Found:
+    accessions: dict[str, str] = {}
+    sure = True
+    for modality in modalities:
+        search = _Search(session, {"StudyDate": f"{day:%Y%m%d}", "ModalitiesInStudy": modality})
+        sure &= search.run()
+        accessions |= {uid: match["AccessionNumber"] for uid, match in search.found.items()}
+    return Found(accessions, "" if sure else DOUBT)
+
+
+class _Search:
+    """Each way of splitting returns whether all of its parts were shown to be whole."""
+
+    def __init__(self, session: Session, query: Match) -> None:
+        self.found: dict[str, Match] = {}
+        self._found_again: set[str] = set()
+        self._session = session
+        self._query = query
+        self._longest = 2  # no PACS stops at one match
+        self._queries = 0
+
+    def run(self) -> bool:
+        first = self._ask()
+        if self._is_whole(first):
+            return True
+        sure = self._proves(first, lambda: self._by_time(0, _LAST_SECOND, first))
+        if sure and len(self.found) == len(first.by_uid) and not first.said_cut_off:
+            return True
+        # It does cut off, so studies with no time may still be hidden.
+        return self._proves(first, lambda: self._by_patient("", first)) or sure
+
+    def _proves(self, whole: Matches, split: Callable[[], bool]) -> bool:
+        """A PACS that does not understand the narrower queries may simply answer nothing."""
+        self._found_again.clear()
+        return split() and self._found_again.issuperset(whole.by_uid)
+
+    def _by_time(self, start: int, end: int, answer: Matches) -> bool:
+        if self._is_whole(answer):
+            return True
+        if start == end and not answer.by_uid:
+            raise RetryLater("The PACS is out of resources for even the narrowest query.")
+        times = [_second(match["StudyTime"]) for match in answer.by_uid.values()]
+        within = [each for each in times if each is not None and start <= each <= end]
+        if start == end or len(within) < len(times):  # or the PACS does not match on time
+            return False
+        middle = median_low(within) if within else (start + end) // 2
+        parts = ((start, middle - 1), (middle, middle), (middle + 1, end))
+        sure = True
+        for first, last in parts:
+            if first <= last:
+                sure &= self._by_time(first, last, self._ask(StudyTime=_range(first, last)))
+        return sure
+
+    def _by_patient(self, ending: str, answer: Matches) -> bool:
+        if self._is_whole(answer):
+            return True
+        ids = {match["PatientID"] for match in answer.by_uid.values()}
+        if len(ids) == 1 or not all(each.lower().endswith(ending.lower()) for each in ids):
+            return False
+        if ending:
+            self._ask(PatientID=ending)
+        met = {each[: len(each) - len(ending)][-1:] for each in ids} - {"", "*", "?", "\\", ","}
+        sure = True
+        for longer in sorted(character + ending for character in met.union(_ID_CHARACTERS)):
+            sure &= self._by_patient(longer, self._ask(PatientID=f"*{longer}"))
+        return sure
+
+    def _ask(self, **narrower: str) -> Matches:
+        self._queries += 1
+        if self._queries > MAX_QUERIES_A_DAY:
+            raise RetryLater(
+                f"{MAX_QUERIES_A_DAY:,} queries did not find all of a day's studies."
+                " Raise the PACS's limit on query results."
+            )
+        answer = self._session.find(Level.STUDY, {**_RETURNED, **self._query, **narrower})
+        self.found |= answer.by_uid
+        self._found_again.update(answer.by_uid)
+        self._longest = max(self._longest, len(answer.by_uid))
+        return answer
+
+    def _is_whole(self, answer: Matches) -> bool:
+        return not answer.said_cut_off and len(answer.by_uid) < self._longest
+
+
+def _second(time: str) -> int | None:
+    parts = _TIME.match(time)
+    if parts is None:
+        return None
+    hours, minutes, seconds = map(int, parts.groups("0"))
+    return hours * 3600 + minutes * 60 + seconds
+
+
+def _range(first: int, last: int) -> str:
+    """Archives compare times as text, so 0900 and 090000.5 must both fall within 09:00:00."""
+
+    def clock(second: int) -> str:
+        return f"{second // 3600:02}{second // 60 % 60:02}{second % 60:02}"
+
+    return f"{clock(first).removesuffix('00')}-{clock(last)}.999999"

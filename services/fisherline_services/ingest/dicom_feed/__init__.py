@@ -1,0 +1,1 @@
+"""DICOM objects coming in: by C-STORE, by STOW-RS, or because a batch asked for them."""

@@ -1,0 +1,1 @@
+"""Watched folders. Their files are only ever read."""
