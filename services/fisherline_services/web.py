@@ -1,21 +1,26 @@
-"""What both HTTP services share: tokens, errors, the health check and the server."""
+"""What both HTTP services share: tokens, errors, headers, the health check and the server."""
 
 import socket
 import ssl
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
 from typing import Annotated
 
 import uvicorn
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException as AnyHttpError
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fisherline import NOTICE
 from fisherline.domain.roles import Caller, Role
-from fisherline.errors import FisherlineError, RetryLater
-from fisherline.ledger import models, tokens
+from fisherline.errors import FisherlineError, NotFound, NotNow, RetryLater
+from fisherline.ledger import audit, models, tokens
+from fisherline.ledger.audit import Actor
 from fisherline.logs import log
 from fisherline.settings.section import Tls
 from fisherline.site import Site
@@ -24,6 +29,24 @@ from fisherline_services.running import Part
 RETRY_AFTER_SECONDS = 30
 DRAIN_SECONDS = 30
 
+HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+        " form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Permissions-Policy": "camera=(), geolocation=(), microphone=()",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_ONLY_TLS = {"Strict-Transport-Security": "max-age=31536000"}
+
+ErrorPage = Callable[[Request, int, str], Response]
+"""Shows a browser a status and its cause."""
+
 
 async def _site(request: Request) -> Site:
     site: Site = request.app.state.site
@@ -31,30 +54,43 @@ async def _site(request: Request) -> Site:
 
 
 CurrentSite = Annotated[Site, Depends(_site)]
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
-def needs(role: Role) -> Callable[..., Caller]:
+def needs(role: Role) -> Callable[..., Actor]:
     """A dependency that admits only a bearer token whose role covers `role`."""
 
-    def admit(site: CurrentSite, bearer: _Bearer) -> Caller:
-        caller = None
-        if bearer:
-            with site.ledger.read() as tx:
-                caller = tokens.holder(tx, bearer.credentials)
-        if caller is None:
-            cause = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
-            raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
-        if not caller.role.covers(role):
-            raise HTTPException(
-                403, f"This needs the {role} role, and the token is a {caller.role}'s."
-            )
-        return caller
+    def by_token(request: Request, site: CurrentSite, bearer: Bearer) -> Actor:
+        return admit(request, token_holder(site, bearer), role)
 
-    return admit
+    return by_token
 
 
-def new_app(site: Site, title: str) -> FastAPI:
+def token_holder(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Caller | None:
+    if bearer is None:
+        return None
+    with site.ledger.read() as tx:
+        return tokens.holder(tx, bearer.credentials)
+
+
+def admit(request: Request, caller: Caller | None, role: Role) -> Actor:
+    """Raises 401 for nobody, and 403, which is audited, for a role that does not cover `role`."""
+    if caller is None:
+        cause = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
+        raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
+    name = f"{caller.name or caller.role} (token {caller.token_id})"
+    actor = Actor(name, caller.token_id, request.client.host if request.client else "")
+    if not caller.role.covers(role):
+        with request.app.state.site.ledger.write() as tx:
+            audit.record(tx, actor, "denied", f"{request.method} {request.scope['route'].path}")
+        raise HTTPException(403, f"This needs the {role} role, and the token is a {caller.role}'s.")
+    return actor
+
+
+def new_app(
+    site: Site, title: str, max_body_bytes: int | None = None, error_page: ErrorPage | None = None
+) -> FastAPI:
+    """A route may set a body limit of its own."""
     # FastAPI's pages for browsing an API load scripts from the internet, so they are off.
     app = FastAPI(
         title=title,
@@ -62,14 +98,11 @@ def new_app(site: Site, title: str) -> FastAPI:
         version=version("fisherline"),
         docs_url=None,
         redoc_url=None,
+        max_body_size=max_body_bytes,
     )
     app.state.site = site
-
-    @app.exception_handler(RetryLater)
-    def come_back_later(_: Request, error: RetryLater) -> JSONResponse:
-        log.warning("request turned away", error=error)
-        cause = "The service cannot do this just now, and its log says why. Try again."
-        return JSONResponse({"detail": cause}, 503, {"Retry-After": str(RETRY_AFTER_SECONDS)})
+    app.add_middleware(_WithHeaders)
+    _explain_errors(app, error_page)
 
     @app.get("/healthz", summary="200 while the ledger answers, otherwise 503")
     def healthz() -> dict[str, str]:
@@ -78,6 +111,56 @@ def new_app(site: Site, title: str) -> FastAPI:
         return {"status": "ok"}
 
     return app
+
+
+def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
+    def answer(
+        request: Request, status: int, cause: str, headers: Mapping[str, str] | None = None
+    ) -> Response:
+        if error_page and "text/html" in request.headers.get("accept", ""):
+            response = error_page(request, status, cause)
+        else:
+            response = JSONResponse({"detail": cause}, status)
+        response.headers.update({**HEADERS, **(headers or {})})  # a 500 passes no middleware
+        return response
+
+    @app.exception_handler(AnyHttpError)
+    def turned_down(request: Request, error: AnyHttpError) -> Response:
+        return answer(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(RequestValidationError)
+    def misspelt(request: Request, error: RequestValidationError) -> Response:
+        causes = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
+        return answer(request, 422, " ".join(causes))
+
+    @app.exception_handler(NotFound)
+    @app.exception_handler(NotNow)
+    def cannot_be_done(request: Request, error: FisherlineError) -> Response:
+        return answer(request, 404 if isinstance(error, NotFound) else 409, str(error))
+
+    @app.exception_handler(RetryLater)
+    def come_back_later(request: Request, error: RetryLater) -> Response:
+        log.warning("request turned away", error=error)
+        cause = "The service cannot do this just now, and its log says why. Try again."
+        return answer(request, 503, cause, {"Retry-After": str(RETRY_AFTER_SECONDS)})
+
+    @app.exception_handler(Exception)
+    def broke_down(request: Request, _: Exception) -> Response:
+        return answer(request, 500, "The service broke down on this request. Its log says where.")
+
+
+class _WithHeaders:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                over_tls = scope["scheme"] == "https"
+                MutableHeaders(scope=message).update(HEADERS | _ONLY_TLS if over_tls else HEADERS)
+            await send(message)
+
+        await self._app(scope, receive, send_with_headers)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -90,7 +173,11 @@ def listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-def http_server(app: FastAPI, host: str, port: int, tls: Tls | None) -> Part:
+def http_server(
+    app: FastAPI, host: str, port: int, tls: Tls | None, bound: socket.socket | None = None
+) -> Part:
+    """`bound` is a socket that already listens there."""
+
     def part(stop: threading.Event) -> None:
         config = uvicorn.Config(
             app,
@@ -109,7 +196,7 @@ def http_server(app: FastAPI, host: str, port: int, tls: Tls | None) -> Part:
             stop.wait()
             server.should_exit = True
 
-        with listen(host, port) as listener:
+        with bound or listen(host, port) as listener:
             # Inherited by connections; asyncio sets it only on sockets that it made itself.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=relay_stop, daemon=True).start()

@@ -34,6 +34,14 @@ class RetryLater(FisherlineError):
     """
 
 
+class NotFound(FisherlineError):
+    """There is no such thing to act on."""
+
+
+class NotNow(FisherlineError):
+    """The thing is not in a state that allows the action."""
+
+
 @contextmanager
 def disk_errors(place: object) -> Iterator[None]:
     """Trouble with our own storage is never the input's fault."""

@@ -1,32 +1,61 @@
 """The demo: simulated inputs of both kinds, through the real `screen`."""
 
 from pathlib import Path
+from typing import Any
 
-from fisherline_workers.cytology.training import train_from
-
-from fisherline.errors import disk_errors
+from fisherline.errors import Refused, disk_errors
 from fisherline.formats.sources import Options
 from fisherline.settings import Settings
-from fisherline_services.cli.screening import screen_paths
+from fisherline_services.cli.screening import OWN_LEDGER, screen_paths
+from fisherline_workers.cytology.training import train_from
 from fisherline_workers.simulate.mammograms import simulate_study
-from fisherline_workers.simulate.specimens import simulate_cell_table
+from fisherline_workers.simulate.smears import NUCLEUS_PX, simulate_smears
 
 STUDIES = 6
-SPECIMENS = 8
-TRAINING_SPECIMENS = 40
+SPECIMENS = 6
+TRAINING_SPECIMENS = 16
+FIELDS_A_SPECIMEN = 2
+
+_LABEL = "SIMULATED.txt"
+SMEARS = "inputs/smears"
+MODEL = "training/simulated-cytology.model"
 
 
 def run_demo(out: Path) -> bool:
-    inputs, training = out / "inputs", out / "training"
-    print(f"Simulating {STUDIES} four-view studies and {SPECIMENS} specimens in {inputs}")
+    _claim(out)
+    print(f"Simulating {STUDIES} four-view studies and {SPECIMENS} thyroid smears in {out}")
     with disk_errors(out):
-        training.mkdir(parents=True, exist_ok=True)
-        for seed in range(1, STUDIES + 1):
-            simulate_study(inputs / "mammograms", seed, mass=seed % 2 == 1)
-        simulate_cell_table(inputs / "specimens.csv", 2, specimens=SPECIMENS, labelled=False)
-        simulate_cell_table(training / "diagnosed.csv", 1, specimens=TRAINING_SPECIMENS)
-    model_file = training / "simulated-cytology.model"
-    train_from([training / "diagnosed.csv"], "carcinoma").model.write(model_file)
-    # Defaults only: simulated cases must never reach a site's ledger, broker or destinations.
-    settings = Settings.model_construct(data_dir=out.absolute() / "ledger")
-    return screen_paths([inputs], out, [model_file], Options(), settings)
+        inputs = _simulate_inputs(out)
+        print(f"Training a cytology model on {TRAINING_SPECIMENS} other simulated smears")
+        diagnosed = simulate_smears(
+            out / "training", 1, specimens=TRAINING_SPECIMENS, fields=FIELDS_A_SPECIMEN
+        )
+        train_from([diagnosed], "carcinoma", NUCLEUS_PX).model.write(out / MODEL)
+    return screen_paths(inputs, out, [out / MODEL], Options(), demo_settings(out))
+
+
+def _claim(out: Path) -> None:
+    """Simulated cases must never join the results of a real `screen`, or replace them."""
+    with disk_errors(out):
+        taken = any((out / name).exists() for name in (OWN_LEDGER, "verdicts.jsonl", "inputs"))
+        if taken and not (out / _LABEL).exists():
+            raise Refused(
+                out, "holds inputs or results that are not the demo's. Use another --out."
+            )
+        out.mkdir(parents=True, exist_ok=True, mode=0o700)
+        (out / _LABEL).write_text(
+            "Everything here was simulated by `fisherline demo`. It comes from no patient, and"
+            " says nothing about accuracy.\n"
+        )
+
+
+def _simulate_inputs(out: Path) -> list[Path]:
+    for seed in range(1, STUDIES + 1):
+        simulate_study(out / "inputs/mammograms", seed, mass=seed % 2 == 1)
+    smears = simulate_smears(out / SMEARS, 2, specimens=SPECIMENS, fields=FIELDS_A_SPECIMEN)
+    return [out / "inputs/mammograms", smears]
+
+
+def demo_settings(out: Path, **more: Any) -> Settings:
+    """Defaults only: simulated cases must never reach a site's ledger, broker or destinations."""
+    return Settings.model_construct(data_dir=out.absolute() / OWN_LEDGER, **more)

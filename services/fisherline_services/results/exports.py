@@ -1,11 +1,13 @@
 """Verdicts as a table for spreadsheets, one row a case."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
 
 from fisherline.domain.verdicts import Verdict
 from fisherline.formats.tables import write_csv
+from fisherline.ledger.dossiers import Case
 from fisherline_services.results.presentation import images_of, marks_of
 
 COLUMNS = (
@@ -29,10 +31,27 @@ COLUMNS = (
     "decided_at",
     "notice",
 )
+_OF_THE_CASE = ("case", "state", "patient_id", "patient_name", "accession", "study_date", "device")
 
 
 def write_table(target: Path | TextIO, verdicts: Iterable[Verdict]) -> None:
     write_csv(target, COLUMNS, map(_row, verdicts))
+
+
+def worklist_table(steps: Iterable[Iterable[Case]]) -> Iterator[str]:
+    """One CSV, a piece for each step. A case with no verdict has its kind and key alone."""
+    for number, cases in enumerate(steps):
+        piece = io.StringIO(newline="")
+        write_csv(piece, (*_OF_THE_CASE, *COLUMNS), map(_case_row, cases))
+        header, _, rows = piece.getvalue().partition("\n")
+        # The byte-order mark tells a spreadsheet how the names are encoded.
+        yield rows if number else f"\ufeff{header}\n{rows}"
+
+
+def _case_row(case: Case) -> tuple[str | float | None, ...]:
+    undecided = (case.kind, case.key, *[None] * (len(COLUMNS) - 2))
+    described = (case.patient.id, case.patient.name, case.accession, case.study_date, case.device)
+    return (case.id, case.state, *described, *(_row(case.verdict) if case.verdict else undecided))
 
 
 def _row(verdict: Verdict) -> tuple[str | float | None, ...]:

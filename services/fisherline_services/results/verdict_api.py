@@ -3,18 +3,16 @@
 from typing import Annotated
 
 import orjson
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from typing_extensions import TypedDict
 
 from fisherline.domain.cases import Kind
-from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Verdict
-from fisherline.ledger import verdicts
-from fisherline_services.web import CurrentSite, needs
+from fisherline.ledger import audit, dossiers, verdicts
+from fisherline_services.results.parameters import MAX_ID, NO_NUL, Limit, Reader, following
+from fisherline_services.web import CurrentSite
 
-MAX_PAGE_SIZE = 1000
-
-router = APIRouter(prefix="/api/v1", dependencies=[Depends(needs(Role.READER))])
+router = APIRouter(prefix="/api/v1")
 
 
 class VerdictPage(TypedDict):
@@ -26,11 +24,12 @@ class VerdictPage(TypedDict):
 def list_verdicts(
     request: Request,
     site: CurrentSite,
-    after: Annotated[int, Query(ge=0, lt=2**63, description="The last id already seen.")] = 0,
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)] = 100,
+    actor: Reader,
+    after: Annotated[int, Query(ge=0, le=MAX_ID, description="The last id already seen.")] = 0,
+    limit: Limit = 100,
     kind: Kind | None = None,
     outcome: Outcome | None = None,
-    key: Annotated[str | None, Query(pattern=r"^[^\x00]*$")] = None,
+    key: Annotated[str | None, Query(pattern=NO_NUL)] = None,
     history: Annotated[bool, Query(description="Include superseded verdicts.")] = False,
 ) -> Response:
     """The current verdict of each case, in the order in which they were reached.
@@ -43,6 +42,9 @@ def list_verdicts(
         )
     page = VerdictPage(items=found[:limit], next=None)
     if len(found) > limit:
-        following = request.url.include_query_params(after=found[limit - 1]["id"])
-        page["next"] = f"{following.path}?{following.query}"
+        page["next"] = following(request, after=found[limit - 1]["id"])
+    if found:  # a poll that finds nothing new has seen nothing
+        with site.ledger.write() as tx:
+            seen = dossiers.cases_of_verdicts(tx, [each["id"] for each in page["items"]])
+            audit.record(tx, actor, "read verdicts", request.url.query, seen)
     return Response(orjson.dumps(page), media_type="application/json")

@@ -40,6 +40,13 @@ TRANSITIONS: dict[Move, tuple[tuple[State, ...], State]] = {
 """For each move, the states it may start from and the state it ends in."""
 
 
+class Keep(StrEnum):
+    """An operator's choice between inputs that contradict each other."""
+
+    FIRST = "first"  # what the case had before the conflict
+    LATEST = "latest"  # what came last, and the patient that it names
+
+
 class RunState(StrEnum):
     QUEUED = "queued"
     LEASED = "leased"

@@ -1,23 +1,16 @@
 """An operator's choice between inputs, or an order and inputs, that contradict each other."""
 
-from enum import StrEnum
-
 from sqlalchemy import select, update
 
 from fisherline.domain.arrivals import Standing, are_different
 from fisherline.domain.cases import Patient
-from fisherline.domain.lifecycle import Move
+from fisherline.domain.lifecycle import Keep, Move
 from fisherline.domain.orders import Tie
 from fisherline.ledger import cases as case_moves
 from fisherline.ledger import order_ties, orders, patients
 from fisherline.ledger.inputs import retire
 from fisherline.ledger.schema.screening import cases, inputs
 from fisherline.ledger.transaction import Transaction
-
-
-class Keep(StrEnum):
-    FIRST = "first"  # what the case had before the conflict
-    LATEST = "latest"  # what came last, and the patient that it names
 
 
 def resolve(tx: Transaction, case_id: int, keep: Keep) -> bool:

@@ -26,7 +26,7 @@ def environment(package: str) -> Environment:
         auto_reload=False,
     )
     pages.globals["NOTICE"] = NOTICE
-    pages.filters.update(count=count, decimal=decimal, percent=percent)
+    pages.filters.update(count=count, decimal=decimal, duration=duration, percent=percent)
     return pages
 
 
@@ -39,6 +39,14 @@ def count(value: float | None, noun: str = "", plural: str = "") -> str:
 
 def decimal(value: float | None, places: int = 2) -> str:
     return _formatted(value, f"z,.{places}f")
+
+
+def duration(seconds: float) -> str:
+    """`40 s`, `12 min`, `5 h` or `3 days`: the largest unit of which there are at least two."""
+    for length, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
 
 
 def percent(share: float | None, places: int = 0) -> str:

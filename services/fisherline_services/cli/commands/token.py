@@ -5,21 +5,56 @@ from typing import Annotated
 import typer
 
 from fisherline.domain.roles import Role
+from fisherline.errors import NotFound
 from fisherline_services.cli.groups import group
 from fisherline_services.cli.options import Config, open_site
 
-token = group("token", "Manage the bearer tokens of the HTTP services.")
+token = group("token", "Manage the bearer tokens of the HTTP services and the dashboard.")
 
 
 @token.command()
 def create(
     role: Annotated[Role, typer.Option(help="What the token may do.")],
-    name: Annotated[str, typer.Option(help="Whose it is.")] = "",
+    name: Annotated[str, typer.Option(help="Whose it is, for the audit.")] = "",
     config: Config = None,
 ) -> None:
     """Print a new token. It cannot be shown again."""
-    from fisherline.ledger import tokens
+    from fisherline.ledger import audit, tokens
+    from fisherline_services.cli.terminal import command_line_actor, printable
 
+    name = printable(name)
     with open_site(config).ledger.write() as tx:
         secret = tokens.create(tx, role, name)
+        audit.record(tx, command_line_actor(), "create token", f"{role} {name}".strip())
     print(secret)
+
+
+@token.command("list")
+def list_tokens(config: Config = None) -> None:
+    """List the tokens by number. Their secrets are not kept."""
+    from fisherline.ledger import tokens
+    from fisherline_services.cli.terminal import moment, print_table
+
+    with open_site(config).ledger.read() as tx:
+        found = tokens.every_token(tx)
+    rows = (
+        (t.id, t.role, t.name, moment(t.created_at), moment(t.revoked_at) if t.revoked_at else "")
+        for t in found
+    )
+    print_table(("Token", "Role", "Name", "Created", "Revoked"), rows)
+
+
+@token.command()
+def revoke(
+    number: Annotated[int, typer.Argument(min=1, max=2**63 - 1, help="As `token list` gives it.")],
+    config: Config = None,
+) -> None:
+    """Make a token void at once, and end the browser sessions that began with it."""
+    from fisherline.ledger import audit, tokens
+    from fisherline_services.cli.terminal import command_line_actor
+
+    with open_site(config).ledger.write() as tx:
+        if not tokens.revoke(tx, number):
+            raise NotFound(f"No valid token has the number {number}. See `fisherline token list`.")
+        audit.record(tx, command_line_actor(), "revoke token", f"token {number}")
+    print(f"Token {number} is revoked.")

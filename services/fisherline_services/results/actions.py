@@ -1,0 +1,132 @@
+"""What an operator can do. The pages, the API and the command line all come here.
+
+Each action is audited in the transaction that does it, and returns a sentence on what happened.
+"""
+
+from collections.abc import Collection
+
+from fisherline.domain.lifecycle import Keep, State
+from fisherline.errors import NotFound, NotNow
+from fisherline.ledger import (
+    audit,
+    batches,
+    cases,
+    deliveries,
+    dossiers,
+    drift,
+    holds,
+    pulls,
+    refusals,
+)
+from fisherline.ledger.audit import Actor
+from fisherline.ledger.dossiers import Case
+from fisherline.ledger.transaction import Transaction
+from fisherline.pages.rendering import count
+
+_NO_RETRY = {
+    State.COLLECTING: "is still collecting its inputs, and will be screened by itself",
+    State.HELD: "is held. Resolve the hold instead",
+    State.WITHDRAWN: "was withdrawn when its order was cancelled",
+}
+
+
+def no_such_case(case_id: int) -> NotFound:
+    return NotFound(f"There is no case {case_id}. The worklist gives each case's number.")
+
+
+def retry(tx: Transaction, actor: Actor, case_id: int) -> str:
+    case = _case(tx, case_id)
+    if not cases.rescreen(tx, [case_id], f"{actor.name} asked for it to be screened again."):
+        raise NotNow(f"Case {case_id} {_NO_RETRY.get(case.state, 'has just changed')}.")
+    audit.record(tx, actor, "retry", case_ids=[case_id])
+    return f"Case {case_id} is queued to be screened again."
+
+
+def resolve(tx: Transaction, actor: Actor, case_id: int, keep: Keep) -> str:
+    _case(tx, case_id)
+    if not holds.resolve(tx, case_id, keep):
+        raise NotNow(f"Case {case_id} is not held, so nothing was changed.")
+    cases.note(tx, [case_id], f"That was the choice of {actor.name}.")
+    audit.record(tx, actor, "resolve", f"keep {keep}", [case_id])
+    return f"The hold on case {case_id} is resolved: the {keep} inputs are kept."
+
+
+def replay(
+    tx: Transaction,
+    actor: Actor,
+    delivery_ids: Collection[int] | None = None,
+    destination: str | None = None,
+) -> str:
+    """The dead letters listed, or those of a destination, or else all."""
+    replayed = deliveries.replay(tx, delivery_ids, destination=destination)
+    if not replayed:
+        raise NotNow("There is no such dead letter, so nothing was sent again.")
+    audit.record(tx, actor, "replay", _which(delivery_ids, destination))
+    return f"{count(replayed, 'dead letter')} will be sent again."
+
+
+def discard(
+    tx: Transaction,
+    actor: Actor,
+    delivery_ids: Collection[int] | None = None,
+    destination: str | None = None,
+) -> str:
+    """Chosen as for `replay`; also reports for a destination that has left the settings."""
+    discarded = deliveries.discard(tx, delivery_ids, destination=destination)
+    if not discarded:
+        raise NotNow("There is no such dead letter, so nothing was discarded.")
+    audit.record(tx, actor, "discard", _which(delivery_ids, destination))
+    return f"{count(discarded, 'report')} will never be sent."
+
+
+def pause(tx: Transaction, actor: Actor, destination: str) -> str:
+    if not deliveries.pause(tx, destination):
+        raise _no_such_destination(destination)
+    audit.record(tx, actor, "pause", destination)
+    return f"{destination} is paused. Its reports wait until it is resumed."
+
+
+def resume(tx: Transaction, actor: Actor, destination: str) -> str:
+    if not deliveries.resume(tx, destination):
+        raise _no_such_destination(destination)
+    audit.record(tx, actor, "resume", destination)
+    return f"{destination} is resumed."
+
+
+def acknowledge(tx: Transaction, actor: Actor, alarm_id: int, new_normal: bool = False) -> str:
+    if not drift.acknowledge(tx, alarm_id, new_normal=new_normal):
+        raise NotNow(f"No alarm {alarm_id} is open, so nothing was changed.")
+    outcome = "accepted as the new normal" if new_normal else "acknowledged"
+    audit.record(tx, actor, "acknowledge", f"alarm {alarm_id} {outcome}")
+    return f"Alarm {alarm_id} is {outcome}."
+
+
+def pull_again(tx: Transaction, actor: Actor, batch_id: int) -> str:
+    batch = batches.find(tx, batch_id)
+    if batch is None:
+        raise NotFound(f"There is no batch {batch_id}.")
+    pulls.request(tx, [batch.day])
+    audit.record(tx, actor, "pull", str(batch.day))
+    return f"The PACS will be asked again for the studies of {batch.day}."
+
+
+def dismiss_refusals(tx: Transaction, actor: Actor, up_to: int) -> str:
+    if not refusals.mark_seen(tx, up_to):
+        raise NotFound(f"There is no refusal {up_to}.")
+    audit.record(tx, actor, "dismiss refusals", f"up to {up_to}")
+    return "The refused files are marked as seen."
+
+
+def _case(tx: Transaction, case_id: int) -> Case:
+    if found := dossiers.summaries(tx, [case_id]):
+        return found[0]
+    raise no_such_case(case_id)
+
+
+def _no_such_destination(name: str) -> NotFound:
+    return NotFound(f"There is no destination {name!r}. `fisherline delivery list` names them.")
+
+
+def _which(delivery_ids: Collection[int] | None, destination: str | None) -> str:
+    listed = "all" if delivery_ids is None else " ".join(map(str, delivery_ids))
+    return f"{listed} of {destination}" if destination else listed

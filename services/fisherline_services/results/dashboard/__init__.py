@@ -1,0 +1,9 @@
+"""The dashboard: pages drawn on the server, which load nothing from anywhere else."""
+
+from fastapi import APIRouter
+
+from fisherline_services.results.dashboard import cases, forms, operations, sign_in, static
+
+router = APIRouter(include_in_schema=False)
+for _module in (static, sign_in, operations, cases, forms):
+    router.include_router(_module.router)

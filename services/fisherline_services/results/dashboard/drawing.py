@@ -1,0 +1,101 @@
+"""Drawing a page within the dashboard's frame, and leading a browser back to one."""
+
+import re
+from datetime import datetime, tzinfo
+from functools import cache, partial
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import Request
+from fastapi.datastructures import URL
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment
+from markupsafe import Markup, escape
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.roles import Role
+from fisherline.ledger.dossiers import Case
+from fisherline.pages.rendering import MISSING
+from fisherline_services.results.dashboard.visitors import Visitor
+from fisherline_services.results.parameters import time_zone
+from fisherline_services.results.presentation import templates
+
+_LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
+_NOTICE = ("done", "mark")
+
+
+def draw(request: Request, template: str, status: int = 200, **context: Any) -> HTMLResponse:
+    site = request.app.state.site
+    visitor: Visitor | None = getattr(request.state, "visitor", None)
+    done, mark = (request.query_params.get(name, "") for name in _NOTICE)
+    here = request.url.remove_query_params(_NOTICE)
+    frame = {
+        "status": status,
+        "visitor": visitor,
+        "may_act": visitor is not None and visitor.role is Role.OPERATOR,
+        "here": _path_and_query(here) if request.method == "GET" else "/",
+        "done": done if visitor and visitor.has_signed(f"done {done}", mark) else "",
+        "now": site.ledger.clock(),
+        "when": partial(_when, time_zone(site)),
+        "zone": time_zone(site),
+    }
+    page = _templates().get_template(f"dashboard/{template}.html")
+    return HTMLResponse(page.render(frame | context), status)
+
+
+def error_page(request: Request, status: int, cause: str) -> HTMLResponse:
+    if status == HTTPStatus.UNAUTHORIZED:
+        return draw(request, "sign_in", status, trouble="")
+    return draw(request, "error", status, title=HTTPStatus(status).phrase, cause=cause)
+
+
+def back_to(path: str, visitor: Visitor | None = None, done: str = "") -> RedirectResponse:
+    """To a page of this site only. `done` is signed, so that no link can put words on a page."""
+    url = URL(path if _LOCAL_PATH.fullmatch(path) else "/")
+    if visitor:
+        url = url.include_query_params(done=done, mark=visitor.sign(f"done {done}"))
+    return RedirectResponse(_path_and_query(url), HTTPStatus.SEE_OTHER)
+
+
+@cache
+def _templates() -> Environment:
+    pages = templates()
+    pages.filters.update(
+        day=_day, known_as=_known_as, person=_person, with_code=_with_code, words=_words
+    )
+    return pages
+
+
+def _path_and_query(url: URL) -> str:
+    return f"{url.path}?{url.query}" if url.query else url.path
+
+
+def _when(zone: tzinfo, at: float | str | None) -> str:
+    """From seconds, or from a verdict's ISO 8601."""
+    if at is None:
+        return MISSING
+    seconds = datetime.fromisoformat(at).timestamp() if isinstance(at, str) else at
+    return f"{datetime.fromtimestamp(seconds, zone):%Y-%m-%d %H:%M}"
+
+
+def _day(dicom_date: str) -> str:
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", dicom_date)
+
+
+def _known_as(case: Case) -> str:
+    """People know a study by its accession number, and a specimen by its own id."""
+    return case.accession if case.kind is Kind.MAMMOGRAPHY and case.accession else case.key
+
+
+def _person(name: str) -> str:
+    family, *given = name.split("^")
+    return ", ".join(filter(None, (family, " ".join(filter(None, given)))))
+
+
+def _with_code(text: str) -> Markup:
+    """Our messages put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ").capitalize()

@@ -1,0 +1,116 @@
+"""The overview, and the pages that it leads to."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+
+from fisherline.domain.batches import Fate
+from fisherline.domain.cases import Kind
+from fisherline.ledger import (
+    batches,
+    canaries,
+    comparison,
+    deliveries,
+    drift,
+    models,
+    orders,
+    outcomes,
+    refusals,
+)
+from fisherline_services.results import night, readings
+from fisherline_services.results.dashboard.drawing import draw
+from fisherline_services.results.dashboard.visitors import Viewer
+from fisherline_services.results.parameters import MAX_ID, Before, Id, time_zone
+from fisherline_services.web import CurrentSite
+
+ROWS_A_PAGE = 100
+BATCHES_LISTED = 31
+
+router = APIRouter()
+
+
+@router.get("/")
+def overview(request: Request, site: CurrentSite, _: Viewer) -> Response:
+    with site.ledger.read() as tx:
+        found = night.assess(tx, site.settings)
+        simulated = any(each.simulated and each.use == "live" for each in models.listing(tx))
+    began = datetime.fromtimestamp(tx.now - night.NIGHT_SECONDS, time_zone(site))
+    return draw(
+        request,
+        "overview",
+        night=found,
+        since=f"{began:%Y-%m-%dT%H:%M}",
+        simulated=simulated,
+        most=night.MAX_CASES_COUNTED,
+    )
+
+
+@router.get("/batches")
+def list_batches(request: Request, site: CurrentSite, _: Viewer) -> Response:
+    with site.ledger.read() as tx:
+        recent = batches.recent(tx, BATCHES_LISTED)
+    return draw(request, "batches", batches=recent, fates=list(Fate))
+
+
+@router.get("/batches/{batch_id}")
+def show_batch(
+    request: Request, site: CurrentSite, visitor: Viewer, batch_id: Id, fate: Fate | None = None
+) -> Response:
+    with site.ledger.read() as tx:
+        batch, studies = batches.find(tx, batch_id), batches.studies(tx, batch_id, fate)
+    if batch is None:
+        raise HTTPException(404, f"There is no batch {batch_id}.")
+    case_ids = (each.case_id for each in studies if each.case_id)
+    readings.seen(site, visitor.actor, "read batch", str(batch.day), case_ids)
+    return draw(request, "batch", batch=batch, studies=studies, fate=fate)
+
+
+@router.get("/deliveries")
+def list_deliveries(
+    request: Request,
+    site: CurrentSite,
+    visitor: Viewer,
+    after: Annotated[int, Query(ge=0, le=MAX_ID)] = 0,
+) -> Response:
+    with site.ledger.read() as tx:
+        destinations = deliveries.statuses(tx)
+        dead = deliveries.dead_letters(tx, after=after, limit=ROWS_A_PAGE + 1)
+    shown = dead[:ROWS_A_PAGE]
+    readings.seen(site, visitor.actor, "read deliveries", "", (each.case_id for each in shown))
+    return draw(request, "deliveries", destinations=destinations, dead=shown, more=dead != shown)
+
+
+@router.get("/refusals")
+def list_refusals(
+    request: Request, site: CurrentSite, visitor: Viewer, before: Before = None
+) -> Response:
+    found = readings.refused_files(site, visitor.actor, ROWS_A_PAGE + 1, before)
+    with site.ledger.read() as tx:
+        last_seen = refusals.last_seen(tx)
+    shown = found[:ROWS_A_PAGE]
+    return draw(request, "refusals", refusals=shown, more=found != shown, last_seen=last_seen)
+
+
+@router.get("/orders")
+def list_overdue_orders(request: Request, site: CurrentSite, visitor: Viewer) -> Response:
+    with site.ledger.read() as tx:
+        overdue, total = orders.overdue(tx, ROWS_A_PAGE), orders.count_overdue(tx)
+    readings.seen(site, visitor.actor, "read orders")
+    return draw(request, "orders", overdue=overdue, total=total)
+
+
+@router.get("/models")
+def show_models(request: Request, site: CurrentSite, _: Viewer) -> Response:
+    with site.ledger.read() as tx:
+        context = {
+            "models": models.listing(tx),
+            "comparisons": {
+                kind: comparison.compare(tx, model) for kind, model in models.shadows(tx).items()
+            },
+            "devices": drift.report(tx),
+            "alarms": drift.open_alarms(tx),
+            "performance": outcomes.performance(tx),
+            "canaries": canaries.statuses(tx, site.settings.monitoring.canary),
+        }
+    return draw(request, "models", 200, kinds=list(Kind), **context)

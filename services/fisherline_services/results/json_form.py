@@ -1,0 +1,23 @@
+"""Records as the API and the command line give them."""
+
+from dataclasses import fields, is_dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+
+def as_json(value: object, option: int = 0) -> bytes:
+    """Dataclasses as objects, with each time (a field ending in `_at`) in ISO 8601."""
+
+    def plain(record: Any) -> dict[str, Any]:
+        if not is_dataclass(record):
+            raise TypeError(type(record))
+        values = {field.name: getattr(record, field.name) for field in fields(record)}
+        return values | {
+            name: datetime.fromtimestamp(seconds, UTC).isoformat("T", "seconds")
+            for name, seconds in values.items()
+            if name.rpartition("_")[2] == "at" and seconds is not None
+        }
+
+    return orjson.dumps(value, plain, orjson.OPT_PASSTHROUGH_DATACLASS | option)

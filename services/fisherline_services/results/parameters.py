@@ -1,0 +1,88 @@
+"""What the API and the pages take from a request in the same way."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Path, Query, Request
+from pydantic import BeforeValidator
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.lifecycle import State
+from fisherline.domain.roles import Role
+from fisherline.domain.verdicts import Outcome
+from fisherline.ledger.audit import Actor
+from fisherline.ledger.worklist import Filters, Place
+from fisherline.site import Site
+from fisherline_services.web import CurrentSite, needs
+
+MAX_SEARCH_CHARACTERS = 600
+MAX_PAGE_SIZE = 1000
+MAX_ID = 2**63 - 1
+NO_NUL = r"^[^\x00]*$"  # which no database stores
+_MAY_BE_BLANK = BeforeValidator(lambda text: text or None)  # as a form sends an empty field
+_Moment = Annotated[datetime | None, _MAY_BE_BLANK]
+
+Reader = Annotated[Actor, Depends(needs(Role.READER))]
+Operator = Annotated[Actor, Depends(needs(Role.OPERATOR))]
+Id = Annotated[int, Path(ge=1, le=MAX_ID)]
+Name = Annotated[str, Path(pattern=NO_NUL)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_SIZE)]
+Before = Annotated[int | None, Query(ge=1, le=MAX_ID, description="Only ids below this.")]
+
+
+@dataclass(frozen=True, slots=True)
+class WorklistQuery:
+    filters: Filters
+    after: Place | None
+
+
+def worklist_query(
+    site: CurrentSite,
+    q: Annotated[
+        str,
+        Query(
+            max_length=MAX_SEARCH_CHARACTERS,
+            pattern=NO_NUL,
+            description="The start of a key, an accession number, or a patient's id or name.",
+        ),
+    ] = "",
+    kind: Annotated[Kind | None, _MAY_BE_BLANK] = None,
+    outcome: Annotated[Outcome | None, _MAY_BE_BLANK] = None,
+    state: Annotated[State | None, _MAY_BE_BLANK] = None,
+    since: Annotated[_Moment, Query(description="Decided then or later.")] = None,
+    until: Annotated[_Moment, Query(description="Decided before then.")] = None,
+    after: Annotated[str | None, Query(description="As given in `next`.")] = None,
+) -> WorklistQuery:
+    start, end = (
+        each and each.replace(tzinfo=each.tzinfo or time_zone(site)).timestamp()
+        for each in (since, until)
+    )
+    filters = Filters(q.strip(), kind, outcome, state, start, end)
+    return WorklistQuery(filters, _place(after) if after else None)
+
+
+Listing = Annotated[WorklistQuery, Depends(worklist_query)]
+
+
+def time_zone(site: Site) -> tzinfo:
+    """In which pages give times, and in which a time that names no zone is read."""
+    return site.settings.batch.time_zone or UTC
+
+
+def following(request: Request, **changes: Any) -> str:
+    """The path and query of this request's next page."""
+    url = request.url.include_query_params(**changes)
+    return f"{url.path}?{url.query}"
+
+
+def cursor(place: Place) -> str:
+    return "_".join(map(repr, place))
+
+
+def _place(text: str) -> Place:
+    try:
+        band, suspicion, case_id = text.split("_")
+        return Place(int(band), float(suspicion), min(max(int(case_id), 0), MAX_ID))
+    except ValueError:
+        raise HTTPException(422, "after: Pass it on as the previous page gave it.") from None

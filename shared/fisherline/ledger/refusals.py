@@ -1,0 +1,43 @@
+"""Files that a feed refused, and how far an operator has looked through them."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from fisherline.ledger.schema.access import refusals_seen
+from fisherline.ledger.schema.screening import refusals
+from fisherline.ledger.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    id: int
+    at: float
+    feed: str
+    source: str
+    cause: str
+
+
+def latest(tx: Transaction, limit: int, before: int | None = None) -> list[Refusal]:
+    """Newest first, with ids below `before`."""
+    query = select(refusals).order_by(refusals.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(refusals.c.id < before)
+    return [Refusal(**row) for row in tx.execute(query).mappings()]
+
+
+def last_seen(tx: Transaction) -> int:
+    return tx.execute(select(func.max(refusals_seen.c.refusal_id))).scalar() or 0
+
+
+def count_unseen(tx: Transaction, at_most: int) -> int:
+    unseen = select(refusals.c.id).where(refusals.c.id > last_seen(tx)).limit(at_most)
+    return tx.execute(select(func.count()).select_from(unseen.subquery())).scalar_one()
+
+
+def mark_seen(tx: Transaction, up_to: int) -> bool:
+    """False if there is no such refusal, so that none can be dismissed before it happens."""
+    if not tx.execute(select(refusals.c.id).where(refusals.c.id == up_to)).first():
+        return False
+    tx.execute(tx.upsert(refusals_seen).values(refusal_id=up_to).on_conflict_do_nothing())
+    return True
