@@ -108,6 +108,19 @@ def test_a_feature_far_outside_the_training_range_is_unsuitable(model, factor):
     assert '"f1" is far outside the training range' in result.reasons[0]
 
 
+def test_an_unused_feature_objects_only_when_most_nuclei_are_far_outside(gathered):
+    def with_rank(cells, wild=0):
+        rank = np.linspace(1, 2, len(cells))  # the same in both classes, so never selected
+        rank[:wild] *= 1000
+        return np.column_stack([cells, rank])
+
+    names = (*NAMES, "rank")
+    model = train(replace(gathered, cohort=gathered.cohort.mapped(names, with_rank))).model
+    none, few, most = (screen(model, table(with_rank(ADENOMA, n), names)) for n in (0, 20, 40))
+    assert few == none
+    assert '"rank" is far outside' in most.reasons[0]
+
+
 def test_one_absurd_value_does_not_turn_a_verdict(model):
     cells = CARCINOMA.copy()
     cells[0, 0] = -9999

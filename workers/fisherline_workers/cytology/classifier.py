@@ -34,8 +34,8 @@ class Limits:
     """What the training set gives grounds to decide on."""
 
     min_cells: int
-    cell: Floats  # (2, k): the least and the most for one nucleus, in each feature that is used
-    mean: Floats  # (2, k): the same for the mean of a specimen
+    cell: Floats  # (2, p): the least and the most for one nucleus
+    mean: Floats  # (2, k): the same for the mean of a specimen, in the features that are used
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,15 +63,19 @@ class Classifier:
         """Decide on the nuclei of one specimen, (n, p) in the order of `names`."""
         rows = complete_rows(cells)
         left_out = {EMPTY: len(cells) - len(rows)} if len(rows) < len(cells) else {}
-        used = (cells[rows] if left_out else cells).take(self.canonical.features, axis=1)
-        outside = _outside(used, self.limits.cell)
-        reason = None
-        if outside.any():
-            keep = ~outside.any(axis=1)
-            left_out[OUTSIDE] = len(rows) - int(keep.sum())
-            if left_out[OUTSIDE] > MAX_SHARE_OUTSIDE * len(rows):
+        cells = cells[rows] if left_out else cells
+        used, reason = cells.take(self.canonical.features, axis=1), None
+        if (outside := _outside(cells, self.limits.cell)).any():
+            # An unused feature spoils no nucleus, but it can show that all were measured otherwise.
+            decisive = outside[:, self.canonical.features]
+            keep = ~decisive.any(axis=1)
+            if outside.mean(axis=0).max() > 0.5:
                 reason = self._unlike_training(outside.sum(axis=0).argmax())
-            rows, used = rows[keep], used[keep]
+            elif (~keep).mean() > MAX_SHARE_OUTSIDE:
+                reason = self._unlike_training(self.canonical.features[decisive.sum(0).argmax()])
+            if not keep.all():
+                left_out[OUTSIDE] = len(rows) - int(keep.sum())
+                rows, used = rows[keep], used[keep]
         reason = reason or self._objection(used)
         values = used @ self.canonical.weights + self.canonical.offset
         decision = None if reason else self.rule.decide(values)
@@ -84,11 +88,13 @@ class Classifier:
                 f" {self.limits.min_cells}. Measure more of the specimen."
             )
         outside = _outside(used.sum(axis=0) / len(used), self.limits.mean)
-        return self._unlike_training(outside.argmax()) if outside.any() else None
+        if outside.any():
+            return self._unlike_training(self.canonical.features[outside.argmax()])
+        return None
 
-    def _unlike_training(self, used_feature: np.intp) -> str:
+    def _unlike_training(self, feature: np.intp) -> str:
         return (
-            f'The feature "{self.names[self.canonical.features[used_feature]]}" is {OUTSIDE}.'
+            f'The feature "{self.names[feature]}" is {OUTSIDE}.'
             " Check that units, magnification and stain are those of the training set,"
             " and have the specimen read by eye."
         )

@@ -172,7 +172,7 @@ def _without_slips(cohort: Cohort, warnings: list[str]) -> Cohort:
         return cohort
     warnings.append(
         f"Nuclei left out for a value far beyond all others: {found.any(axis=1).sum():,}, in"
-        f" {listed(list(compress(cohort.names, found.any(axis=0))))} of specimens"
+        f" {listed([cohort.names[j] for j in np.flatnonzero(found.any(axis=0))])} of specimens"
         f" {listed([each.key for each in cohort.specimens if slips(each.cells).any()])}."
     )
     return cohort.mapped(cohort.names, lambda cells: cells[~slips(cells).any(axis=1)])

@@ -177,14 +177,13 @@ class Learner:
 
     def _limits(self, features: Indices, pool: Pool, members: Indices) -> Limits:
         """A nucleus may stray a whole range beyond those seen; a specimen's mean far less."""
-        least = self._least.take(members, 0).min(axis=0)[features]
-        most = self._most.take(members, 0).max(axis=0)[features]
-        means = self._means.take(members, 0).take(features, 1)
-        spread = pool.spread[features]
+        least = self._least.take(members, 0).min(axis=0)
+        most = self._most.take(members, 0).max(axis=0)
+        means, spread = self._means.take(members, 0), pool.spread
         low = np.maximum(means.min(0) - MEAN_MARGIN_SD * spread, least - CELL_MARGIN_SD * spread)
         high = np.minimum(means.max(0) + MEAN_MARGIN_SD * spread, most + CELL_MARGIN_SD * spread)
         cell = np.array([2 * least - most, 2 * most - least])
-        return Limits(fewest_nuclei(self._sizes[members]), cell, np.array([low, high]))
+        return Limits(fewest_nuclei(self._sizes[members]), cell, np.array([low, high])[:, features])
 
 
 def folds(cohort: Cohort, seed: int) -> tuple[Indices, Indices]:
