@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import URL
 
 from fisherline.blobs.disk import DiskBlobs
+from fisherline.blobs.reprieving import ReprievingBlobs
 from fisherline.blobs.store import Blobs, MissingBlob
 from fisherline.errors import FisherlineError, RetryLater, disk_errors
 from fisherline.ledger import models
@@ -18,6 +19,8 @@ from fisherline.model_file import Model, parse_model
 from fisherline.settings import Settings
 
 LEDGER_FILE = "ledger.sqlite"
+BLOBS_FOLDER = "blobs"
+SPOOL_FOLDER = "spool"
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,18 @@ class Site:
             if settings.database_url
             else URL.create("sqlite", database=str(folder / LEDGER_FILE))
         )
-        return cls(settings, Ledger(url), DiskBlobs(folder / "blobs", folder / "spool"))
+        ledger = Ledger(url)
+        return cls(settings, ledger, ReprievingBlobs(_store(settings), ledger))
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> "Site":
+        """The site that lies wholly in a folder, such as a backup, whatever the settings say."""
+        return cls.open(Settings.model_construct(data_dir=folder.absolute()))
 
     @property
     def spool(self) -> Path:
         """Where inputs lie while they arrive. Nothing here has been acknowledged."""
-        return self.settings.data_dir / "spool"
+        return self.settings.data_dir / SPOOL_FOLDER
 
     def require_space(self, coming_bytes: int = 0) -> None:
         """Refuse new work before the disk is full, so that what is under way can finish."""
@@ -79,3 +88,16 @@ class Site:
                 " use the same store. Register the model's file again to mend it."
             )
         return model
+
+
+def _store(settings: Settings) -> Blobs:
+    spool = settings.data_dir / SPOOL_FOLDER
+    if not settings.storage.url:
+        return DiskBlobs(settings.data_dir / BLOBS_FOLDER, spool)
+    try:
+        from fisherline.blobs.s3 import S3Blobs
+    except ModuleNotFoundError as error:
+        raise FisherlineError(
+            "The setting storage.url needs boto3. Install Fisherline with its extra `s3`."
+        ) from error
+    return S3Blobs(settings.storage, spool)

@@ -1,14 +1,27 @@
 """From the ledger's record of an input back to the input itself."""
 
+import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from enum import StrEnum
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from fisherline.blobs.store import Blobs, MissingBlob, hash_file
 from fisherline.domain.arrivals import Entry, Stored
 from fisherline.domain.cases import Input
+from fisherline.errors import disk_errors
+
+
+class Loss(StrEnum):
+    """Why an input that arrived whole is not to be had now."""
+
+    EXPIRED = "It was deleted when its retention period ended. Send it again."
+    MISSING = "It is missing from the blob store. Run `fisherline verify`, and send it again."
+    DAMAGED = "It is damaged in the blob store. Run `fisherline verify`, and send it again."
+    CHANGED = "The file changed after it was taken in. Screen it again."
+    UNREADABLE = "The file can no longer be read. Put it back, or screen it where it is now."
 
 
 @contextmanager
@@ -18,6 +31,13 @@ def fetched(blobs: Blobs, entries: Sequence[Entry]) -> Iterator[list[Input]]:
         yield [_fetch(blobs, entry, files) for entry in entries]
 
 
+def loss_of(blobs: Blobs, stored: Stored) -> Loss | None:
+    """None if the bytes are there and match their hash."""
+    with ExitStack() as files:
+        found = _data(blobs, stored, files)
+    return found if isinstance(found, Loss) else None
+
+
 def file_in_place(stored: Stored) -> Path | None:
     if stored.file_uri is None:
         return None
@@ -25,23 +45,25 @@ def file_in_place(stored: Stored) -> Path | None:
 
 
 def _fetch(blobs: Blobs, entry: Entry, files: ExitStack) -> Input:
-    stored, content = entry.stored, entry.input
+    found = Path() if entry.input.damage else _data(blobs, entry.stored, files)
+    if isinstance(found, Loss):
+        return replace(entry.input, data=Path(), damage=found.value)
+    return replace(entry.input, data=found)
+
+
+def _data(blobs: Blobs, stored: Stored, files: ExitStack) -> bytes | Path | Loss:
     try:
-        if content.damage:
-            return replace(content, data=Path())
         if stored.blob and stored.offset is not None:
-            return replace(content, data=blobs.read(stored.blob, stored.offset, stored.length))
+            cells = blobs.read(stored.blob, stored.offset, stored.length)
+            return cells if hashlib.sha256(cells).hexdigest() == stored.sha256 else Loss.DAMAGED
         if stored.blob:
-            return replace(content, data=files.enter_context(blobs.as_file(stored.blob)))
-        path = file_in_place(stored)
-        if path is None:
-            damage = "It was deleted when its retention period ended. Send it again."
-        elif hash_file(path) == stored.sha256:
-            return replace(content, data=path)
-        else:
-            damage = "The file changed after it was taken in. Screen it again."
+            path = files.enter_context(blobs.as_file(stored.blob))
+            with disk_errors("The blob store"):
+                return path if hash_file(path) == stored.sha256 else Loss.DAMAGED
+        if in_place := file_in_place(stored):
+            return in_place if hash_file(in_place) == stored.sha256 else Loss.CHANGED
     except MissingBlob:
-        damage = "It is missing from the blob store. Run `fisherline verify`, and send it again."
-    except OSError as error:
-        damage = f"The file can no longer be read: {error.strerror}."
-    return replace(content, data=Path(), damage=damage)
+        return Loss.MISSING
+    except OSError:
+        return Loss.UNREADABLE
+    return Loss.EXPIRED

@@ -1,10 +1,13 @@
 """What every blob store does."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
+
+NAME = re.compile(r"[0-9a-f]{64}")
 
 
 class MissingBlob(Exception):
@@ -26,7 +29,8 @@ class Blobs(Protocol):
     def put_file(self, path: Path, sha256: str, *, spooled: bool = False) -> None:
         """Store a file under its hash. A `spooled` file is ours, and need not be copied."""
 
-    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes: ...
+    def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
+        """The blob or a slice of it. Many slices of one blob cost little more than one."""
 
     def as_file(self, name: str) -> AbstractContextManager[Path]:
         """The blob as a local file, for as long as the block lasts."""

@@ -1,7 +1,39 @@
 """Where blobs are kept, and for how long."""
 
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, FilePath, SecretStr, field_validator, model_validator
+
 from fisherline.settings.section import Section
 
 
 class StorageSettings(Section):
-    pass
+    url: str | None = Field(default=None, pattern=r"^s3://[a-zA-Z0-9._-]+(/.*)?$")
+    endpoint: str | None = None
+    region: str | None = None
+    access_key: SecretStr | None = None
+    secret_key: SecretStr | None = None
+    ca: FilePath | None = None
+    timeout_seconds: float = Field(default=10, gt=0)
+    retention_days: int | None = Field(default=None, ge=1)
+
+    @field_validator("endpoint")
+    @classmethod
+    def _server(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must start with http:// or https://")
+        if parts.username:
+            raise ValueError("must hold no keys; use storage.access_key and storage.secret_key")
+        return url
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.endpoint and not self.url:
+            raise ValueError('an endpoint needs a url such as "s3://bucket/prefix"')
+        if bool(self.access_key) != bool(self.secret_key):
+            raise ValueError("give both access_key and secret_key, or neither")
+        return self

@@ -1,0 +1,49 @@
+"""Running the audit, and telling the user what it found."""
+
+from collections import Counter
+from itertools import chain
+from pathlib import Path
+
+from fisherline.errors import Refused
+from fisherline.site import LEDGER_FILE, Site
+from fisherline.upkeep.verification import Verification
+
+FAULTS_SHOWN = 200
+
+
+def site_in(folder: Path) -> Site:
+    """A backup, a data folder, or the output folder of `screen`."""
+    for each in (folder, folder / "ledger"):
+        if (each / LEDGER_FILE).is_file():
+            return Site.in_folder(each)
+    raise Refused(folder, "holds no ledger. Name a backup, a data folder or an --out of `screen`.")
+
+
+def audit(site: Site, replayed: int | None = 0) -> bool:
+    """True if the site is whole. `replayed` is a number of verdicts, or None for all."""
+    verification = Verification(site)
+    faults, counts = verification.faults(), [verification.checked]
+    if replayed != 0:
+        from fisherline_workers.replay import Replay
+
+        replay = Replay(site)
+        faults = chain(faults, replay.faults(replayed))
+        counts.append(replay.checked)
+    found = 0
+    for found, fault in enumerate(faults, 1):
+        if found <= FAULTS_SHOWN:
+            print(_printable(f"{fault.what}\n  {fault.remedy}"), flush=True)
+    if found > FAULTS_SHOWN:
+        print(f"… and {found - FAULTS_SHOWN:,} more.")
+    for what, count in sum(counts, Counter[str]()).items():
+        print(f"{count:>11,} {what}")
+    if found:
+        print(f"Not whole. Faults: {found:,}.")
+    else:
+        print("Whole." if verification.checked["cases"] else "Whole. The ledger has no cases.")
+    return not found
+
+
+def _printable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()

@@ -1,0 +1,55 @@
+"""`fisherline backup` and `fisherline restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fisherline.errors import FisherlineError
+from fisherline_services.cli.groups import app
+from fisherline_services.cli.options import Config, open_site
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new folder, or an earlier backup to update.")],
+    config: Config = None,
+) -> None:
+    """Copy the ledger and its blobs into a folder. The services may keep running."""
+    from fisherline.upkeep.backup import back_up
+
+    blobs = back_up(open_site(config), folder)
+    print(
+        f"Backed up the ledger to {folder}. Blobs: {blobs.new:,} copied,"
+        f" {blobs.present:,} already there, {blobs.removed:,} no longer needed."
+    )
+    if blobs.lost:
+        raise FisherlineError(
+            f"Blobs missing or damaged at the site, and so not in the backup: {blobs.lost:,}."
+            " Run `fisherline verify` to see which."
+        )
+
+
+@app.command()
+def restore(
+    folder: Annotated[Path, typer.Argument(help="A folder that `backup` has filled.")],
+    config: Config = None,
+) -> None:
+    """Fill a new, empty site from a backup, and verify it."""
+    from fisherline.upkeep import backup
+    from fisherline_services.cli import auditing
+
+    site = open_site(config)
+    restored = backup.restore(folder, site)
+    print(
+        f"Restored the ledger, up to verdict {restored.last_verdict_id}."
+        f" Blobs: {restored.blobs.new:,} copied, {restored.blobs.present:,} already there.\n"
+        "Send again what came after the backup, and revoke again any token revoked since."
+    )
+    if restored.paused:
+        print(
+            f"These destinations are paused: {', '.join(restored.paused)}. They may have later"
+            " reports than this ledger knows of. When ready, run `fisherline delivery resume`."
+        )
+    if not auditing.audit(site):
+        raise typer.Exit(1)

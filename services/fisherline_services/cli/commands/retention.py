@@ -1,0 +1,39 @@
+"""`fisherline retention`."""
+
+from typing import Annotated
+
+import typer
+
+from fisherline_services.cli.groups import app
+from fisherline_services.cli.options import Config, open_site
+
+
+@app.command()
+def retention(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    adopt: Annotated[
+        bool, typer.Option("--adopt", help="Take the blob store over from a ledger that is gone.")
+    ] = False,
+    config: Config = None,
+) -> None:
+    """Delete the images of expired cases, and orphan blobs. The services do this by themselves."""
+    if dry_run and adopt:
+        raise typer.BadParameter("a dry run changes nothing.", param_hint="--adopt")
+
+    from fisherline.upkeep.ownership import disown
+    from fisherline.upkeep.retention import Pass
+    from fisherline.upkeep.verification import require_ledger
+
+    site = open_site(config)
+    require_ledger(site)
+    if adopt:
+        disown(site)
+    done = Pass(site, dry_run=dry_run, sweep_now=True).run()
+    if dry_run:
+        print("This is a dry run. Nothing was deleted.")
+    if days := site.settings.storage.retention_days:
+        print(f"{done.cases:>11,} finished cases past {days} days; their blobs go a day later")
+    else:
+        print("Every case keeps its images, since storage.retention_days is not set.")
+    print(f"{done.orphans:>11,} orphan blobs, which go a day later")
+    print(f"{done.deleted:>11,} blobs {'due to be ' if dry_run else ''}deleted")

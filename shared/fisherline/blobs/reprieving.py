@@ -1,0 +1,39 @@
+"""The store that a site writes through, so that retention never deletes what was just put."""
+
+import hashlib
+from pathlib import Path
+
+from fisherline.blobs.store import Blobs
+from fisherline.errors import RetryLater
+from fisherline.ledger import discards
+from fisherline.ledger.database import Ledger
+
+
+class ReprievingBlobs:
+    """Putting a blob calls off its deletion. Never put from inside a write transaction."""
+
+    def __init__(self, store: Blobs, ledger: Ledger) -> None:
+        self._store = store
+        self._ledger = ledger
+        self.read = store.read
+        self.as_file = store.as_file
+        self.delete = store.delete
+        self.listing = store.listing
+
+    def put(self, content: bytes) -> str:
+        self._reprieve(hashlib.sha256(content).hexdigest())
+        return self._store.put(content)
+
+    def put_file(self, path: Path, sha256: str, *, spooled: bool = False) -> None:
+        self._reprieve(sha256)
+        self._store.put_file(path, sha256, spooled=spooled)
+
+    def _reprieve(self, name: str) -> None:
+        with self._ledger.read() as tx:
+            if not discards.has(tx, name):
+                return
+        with self._ledger.write() as tx:
+            if not discards.reprieve(tx, name):
+                raise RetryLater(
+                    "Retention is deleting an old copy of this. Send it again shortly."
+                )

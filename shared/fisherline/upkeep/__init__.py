@@ -1,0 +1,1 @@
+"""Looking after what a site stores: retention, verification, backup and restore."""

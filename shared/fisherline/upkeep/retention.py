@@ -1,0 +1,150 @@
+"""Deleting what is no longer needed: the blobs of expired cases, and orphans.
+
+Every step is a short transaction that may be repeated, so any number of passes may run at once,
+and one may be killed anywhere.
+"""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import islice
+
+from fisherline.blobs.spool import clear_abandoned
+from fisherline.errors import disk_errors
+from fisherline.ledger import discards, expiry, holdings
+from fisherline.logs import log
+from fisherline.site import Site
+from fisherline.upkeep.ownership import OWNER_BLOB, ForeignStore, claim, claimed_at
+
+DAY_SECONDS = 86_400
+PASS_EVERY_SECONDS = 3600
+SWEEP_EVERY_SECONDS = 7 * DAY_SECONDS
+BLOBS_DELETED_AT_ONCE = 100
+
+
+@dataclass(slots=True)
+class Tidied:
+    """What a pass did, or in a dry run would do."""
+
+    cases: int = 0  # whose retention period ended
+    orphans: int = 0  # blobs that nothing names, found by the sweep
+    deleted: int = 0  # blobs whose grace period ended
+
+
+class Pass:
+    """One round of retention, in steps, so that a service can stop between any two."""
+
+    def __init__(self, site: Site, *, dry_run: bool = False, sweep_now: bool = False) -> None:
+        self._site = site
+        self._ledger = site.ledger
+        self._dry_run = dry_run
+        self._sweep_now = sweep_now
+        self.done = Tidied()
+
+    def run(self) -> Tidied:
+        for _ in self.steps():
+            pass
+        return self.done
+
+    def steps(self) -> Iterator[None]:
+        now = self._ledger.clock()
+        if not self._dry_run:
+            with disk_errors(self._site.spool):
+                clear_abandoned(self._site.spool, now)
+        with self._ledger.write() as tx:
+            state = holdings.state(tx)
+        ours_since = (claimed_at if self._dry_run else claim)(self._site, state.identity)
+        yield from catalogue_pictures(self._site)
+        if days := self._site.settings.storage.retention_days:
+            yield from self._release(now - days * DAY_SECONDS)
+        if self._sweep_now or now - (state.swept_at or 0) >= SWEEP_EVERY_SECONDS:
+            yield from self._sweep(ours_since or now, now - discards.GRACE_SECONDS)
+        yield from self._delete()
+
+    def _release(self, cutoff: float) -> Iterator[None]:
+        counted: set[int] = set()
+        for case_ids in expiry.with_old_blobs(self._ledger, cutoff):
+            with self._ledger.read() as tx:
+                expired = expiry.expired(tx, case_ids, cutoff)
+            if self._dry_run:
+                counted |= expired
+                self.done.cases = len(counted)
+            elif expired:
+                with self._ledger.write() as tx:
+                    self.done.cases += expiry.release(tx, expired, cutoff)
+            yield
+
+    def _sweep(self, since: float, until: float) -> Iterator[None]:
+        """Discard the blobs, stored between two moments, that nothing names."""
+        listing = self._site.blobs.listing()
+        while some := list(islice(listing, holdings.ROWS_AT_ONCE)):
+            old = {each.name for each in some if since <= each.stored_at < until} - {OWNER_BLOB}
+            with self._ledger.read() as tx:
+                orphans = discards.new_among(tx, old)
+            self.done.orphans += len(orphans)
+            if orphans and not self._dry_run:
+                with self._ledger.write() as tx:
+                    discards.add(tx, orphans)
+            yield
+        if not self._dry_run:
+            with self._ledger.write() as tx:
+                holdings.mark_swept(tx)
+
+    def _delete(self) -> Iterator[None]:
+        if self._dry_run:
+            with self._ledger.read() as tx:
+                self.done.deleted = discards.count_due(tx)
+            return
+        while True:
+            with self._ledger.read() as tx:
+                due = discards.due(tx, BLOBS_DELETED_AT_ONCE)
+            if not due:
+                return
+            yield from catalogue_pictures(self._site)
+            self._delete_some(due)
+            yield
+
+    def _delete_some(self, due: list[str]) -> None:
+        with self._ledger.write() as tx:
+            leased, since = discards.begin_deleting(tx, due), tx.now
+        deleted = []
+        for blob in leased:
+            if self._ledger.clock() - since > discards.DELETING_LEASE_SECONDS / 2:
+                break  # this process was frozen, and the rest may have been stored again since
+            self._site.blobs.delete(blob)
+            deleted.append(blob)
+        with self._ledger.write() as tx:
+            discards.finish_deleting(tx, deleted, since)
+        self.done.deleted += len(deleted)
+
+
+def catalogue_pictures(site: Site) -> Iterator[None]:
+    """Bring the ledger's list of pictures up to date, in steps."""
+    more = True
+    while more:
+        with site.ledger.write() as tx:
+            more = holdings.catalogue(tx)
+        yield
+
+
+class Routine:
+    """Passes without end, for a service."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._steps = self._one_pass()
+
+    def step(self) -> bool:
+        """True until a pass ends. The next call begins another."""
+        for _ in self._steps:
+            return True
+        self._steps = self._one_pass()
+        return False
+
+    def _one_pass(self) -> Iterator[None]:
+        this = Pass(self._site)
+        try:
+            yield from this.steps()
+        except ForeignStore:
+            log.warning("the blob store is another ledger's; run `fisherline retention`")
+        if this.done != Tidied():
+            log.info("retention ran", **asdict(this.done))

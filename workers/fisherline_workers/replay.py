@@ -1,0 +1,94 @@
+"""Screening stored verdicts again, to show that they follow from their inputs and model."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import orjson
+
+from fisherline.blobs.entries import Loss, fetched
+from fisherline.domain.verdicts import Outcome, Screening
+from fisherline.errors import FisherlineError, RetryLater
+from fisherline.ledger import replays
+from fisherline.ledger.replays import Screened
+from fisherline.site import Site
+from fisherline.upkeep.verification import Fault
+from fisherline_workers.pipeline import Pipeline
+
+# Processors round differently. Numbers above 1, such as positions, may differ by this share.
+TOLERANCE = 1e-3
+
+SAME = "verdicts replayed to the same result"
+NEVER_FINISHED = "verdicts not replayed, as their screening never finished"
+WITHOUT_INPUTS = "verdicts not replayed, as an input is gone or was gone at the time"
+
+_REMEDY = (
+    "If Fisherline or its libraries were upgraded since, screen the case again."
+    " Otherwise the verdict cannot be trusted: check the machine that made it."
+)
+
+
+class Replay:
+    """Writes nothing, to the ledger or the blob store."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._pipeline = lru_cache(maxsize=6)(lambda sha256: Pipeline(site.stored_model(sha256)))
+        self.checked: Counter[str] = Counter()
+
+    def faults(self, newest: int | None = None) -> Iterator[Fault]:
+        """Replay that many of the newest verdicts, or else all."""
+        for stored in islice(replays.newest_first(self._site.ledger), newest):
+            title = f"The {stored.kind} case {stored.key}: verdict {stored.verdict_id}"
+            try:
+                difference = self._replay(stored)
+            except RetryLater:
+                raise
+            except FisherlineError as error:
+                yield Fault(f"{title} cannot be replayed.", str(error))
+            except Exception as error:  # noqa: BLE001 - one case must not end the audit
+                yield Fault(f"{title} fails with {type(error).__name__} when replayed.", _REMEDY)
+            else:
+                if difference:
+                    yield Fault(f"{title} replays differently: {difference}.", _REMEDY)
+
+    def _replay(self, stored: Screened) -> str | None:
+        then = stored.screening
+        if then.outcome is Outcome.FAILED and not then.detail:
+            self.checked[NEVER_FINISHED] += 1
+            return None
+        with fetched(self._site.blobs, stored.entries) as inputs:
+            said = f"{then.reasons} {then.detail} {[each.damage for each in inputs]}"
+            if any(loss in said for loss in Loss):
+                self.checked[WITHOUT_INPUTS] += 1
+                return None
+            now = self._pipeline(stored.model).screen(inputs)
+        difference = next(_differences(_as_stored(then), _as_stored(now), ""), None)
+        self.checked[SAME] += difference is None
+        return difference
+
+
+def _as_stored(screening: Screening) -> Any:
+    heads = {"outcome": screening.outcome, "score": screening.score, "reasons": screening.reasons}
+    return orjson.loads(orjson.dumps({**heads, **screening.detail}))
+
+
+def _differences(then: Any, now: Any, where: str) -> Iterator[str]:
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key in {**then, **now}:
+            if key != "picture":  # JPEG encoders differ
+                yield from _differences(then.get(key), now.get(key), f"{where}.{key}".lstrip("."))
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for index, pair in enumerate(zip(then, now, strict=True)):
+            yield from _differences(pair[0], pair[1], f"{where}[{index}]")
+    elif not _are_close(then, now):
+        yield f"{where} was {then!s:.100} and is now {now!s:.100}"
+
+
+def _are_close(then: Any, now: Any) -> bool:
+    if isinstance(then, float) and isinstance(now, float):
+        return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+    return bool(then == now)
