@@ -190,6 +190,11 @@ def test_an_image_without_a_breast_is_unsuitable(screen, as_png, name):
     assert screen([as_png(NO_BREAST[name]())]).outcome is Outcome.UNSUITABLE
 
 
+def test_a_negative_is_not_screened_as_if_it_were_a_positive(screen, as_png):
+    screening = screen([as_png(1 - dicom_files.pixels() / 4095)])
+    assert screening.outcome is Outcome.UNSUITABLE and "tissue bright" in screening.reasons[0]
+
+
 def padded_on_grey(image):
     image = 0.15 + 0.85 * image
     image[:, -40:] = 0

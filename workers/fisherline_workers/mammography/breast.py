@@ -23,6 +23,12 @@ DEEP_MM = 30.0  # the breast is of even thickness from here inward
 class NoBreast(ValueError):
     """The image is blank, or what it shows is too small or too flat to be a breast."""
 
+    cause = "No breast was found in the image."
+
+
+class Inverted(NoBreast):
+    cause = "Its background is white and its tissue dark. Send it with tissue bright."
+
 
 @dataclass(frozen=True, slots=True)
 class Frame:
@@ -72,6 +78,8 @@ def find_breast(image: Floats) -> Breast:
     if min(image.shape) < TILE:
         raise NoBreast
     coarse = coarsen(image)
+    if _is_inverted(coarse):
+        raise Inverted
     mask = _mask(coarse)
     if mask.mean() > 0.85 and not _looks_like_tissue(coarse):
         raise NoBreast
@@ -91,6 +99,14 @@ def find_breast(image: Floats) -> Breast:
 def coarsen(fine: Floats) -> Floats:
     size = (round(fine.shape[1] / COARSE), round(fine.shape[0] / COARSE))
     return np.asarray(cv2.resize(fine, size, interpolation=cv2.INTER_AREA), np.float32)
+
+
+def _is_inverted(coarse: Floats) -> bool:
+    """Whether much of the image is as bright as it gets, and little of it as dark as air."""
+    darkest, brightest = np.percentile(coarse, [0.2, 99])
+    span = brightest - darkest
+    white, dark = coarse > brightest - 0.04 * span, coarse < darkest + 0.15 * span
+    return bool(white.mean() > 0.2 and white.mean() > 1.5 * dark.mean() and dark.mean() < 0.2)
 
 
 def _mask(coarse: Floats) -> Mask:

@@ -36,7 +36,10 @@ class PassedOver:
 def _is_eligible(input: Input) -> bool:
     if input.format is not Format.DICOM:
         return True
-    found = read_submission(input.path)
+    try:
+        found = read_submission(input.path)
+    except Refused:
+        return True
     return isinstance(found, Submission) and found.eligible
 
 

@@ -12,6 +12,7 @@ from fisherline.formats.mammogram import read_mammogram
 from fisherline_workers.mammography.breast import MM_PER_PX, Breast, Floats, NoBreast, find_breast
 
 PREVIEW_PX = 640
+MAX_REGIONS = 200  # of one image
 MIN_RADIUS_MM, MAX_RADIUS_MM = 0.5, 100.0  # of a region that a user marks
 
 
@@ -51,8 +52,8 @@ def open_view(input: Input) -> View:
     image = stored.resampled(MM_PER_PX)
     try:
         breast = find_breast(image)
-    except NoBreast:
-        raise Unsuitable(input.path, "No breast was found in the image.") from None
+    except NoBreast as error:
+        raise Unsuitable(input.path, error.cause) from None
     scale = np.divide(image.shape[::-1], (stored.width, stored.height))
     return View(
         stored.side,
@@ -68,6 +69,8 @@ def open_view(input: Input) -> View:
 
 
 def _check_regions(input: Input, width: int, height: int) -> None:
+    if len(input.regions) > MAX_REGIONS:
+        raise Unsuitable(input.path, f"It has more than {MAX_REGIONS} regions. Mark fewer.")
     for region in input.regions:
         if not (0 <= region.x <= width and 0 <= region.y <= height):
             raise Unsuitable(
