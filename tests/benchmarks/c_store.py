@@ -11,14 +11,12 @@ from itertools import count
 from pathlib import Path
 
 import pydicom
-from sqlalchemy import func, select
 
 from fisherline.formats.dicom_writing import stable_uid
-from fisherline.ledger.schema.screening import inputs
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks.figure import Figure
 from tests.support.orthanc import Orthanc
-from tests.support.pushing import peak_memory_mb, storescu_command, write_huge_object
+from tests.support.pushing import input_rows, peak_memory_mb, storescu_command, write_huge_object
 from tests.support.stack import Stack
 
 ROUNDS = 3
@@ -58,7 +56,7 @@ def speeds(folder, stack, plain, tuned):
         "ours tuned": (ours, NO_DELAY),
         "tuned": (tuned.inside(*storescu_command(tuned.dicom_port, called="PACS")), NO_DELAY),
     }
-    sent = 0
+    sent, before = 0, len(input_rows(stack.site))
     for name, (shape, studies) in SIZES.items():
         study = simulate_study(folder / "views", 1, mass=False, shape=shape)
         views = [pydicom.dcmread(path) for path in study.paths]
@@ -77,8 +75,7 @@ def speeds(folder, stack, plain, tuned):
             "Orthanc, tuned",
             rate["tuned"],
         )
-    with stack.site.ledger.read() as tx:
-        assert tx.execute(select(func.count()).select_from(inputs)).scalar() == 2 * sent
+    assert len(input_rows(stack.site)) == before + 2 * sent
     for orthanc in (plain, tuned):
         assert orthanc.rest.get("/statistics").json()["CountInstances"] == sent
 

@@ -10,7 +10,7 @@ import pydicom
 from sqlalchemy import select
 
 from fisherline.formats.dicom_writing import stable_uid
-from fisherline.ledger.schema.screening import inputs, refusals
+from fisherline.ledger.schema.screening import cases, inputs, refusals
 from fisherline_services.ingest.dicom_feed.listener import Listener
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.support.servers import program
@@ -64,8 +64,11 @@ def listening(site):
 
 
 def input_rows(site):
+    """Without those of the canary."""
     with site.ledger.read() as tx:
-        return tx.execute(select(inputs).order_by(inputs.c.id)).all()
+        return tx.execute(
+            select(inputs).join(cases).where(~cases.c.canary).order_by(inputs.c.id)
+        ).all()
 
 
 def refusal_rows(site):

@@ -17,7 +17,7 @@ from fisherline.formats.dicom import content_fingerprint
 from fisherline.ledger import arrivals
 from fisherline.ledger.arrivals import Arrival, Receipt, Terms
 from fisherline.site import Site
-from fisherline_services.ingest.spool import write_hashed
+from fisherline_services.ingest.spool import spooled
 
 INPUTS_A_TRANSACTION = 1000
 TABLE_BYTES_A_TRANSACTION = 32 * 2**20
@@ -116,12 +116,13 @@ class Intake:
 
     def _copy(self, path: Path) -> Stored:
         """It is the copy that is hashed, since the sender may still change the file."""
-        with path.open("rb") as file, self._site.spool_folder(path.stat().st_size) as folder:
+        with path.open("rb") as file:
             pieces = iter(partial(file.read, _COPY_BYTES), b"")
-            return self._keep(folder / "copy", write_hashed(self._site, folder / "copy", pieces))
+            with spooled(self._site, pieces, path.stat().st_size) as (copy, sha256):
+                return self._keep(copy, sha256)
 
-    def _keep(self, spooled: Path, sha256: str) -> Stored:
-        self._site.blobs.put_file(spooled, sha256, spooled=True)
+    def _keep(self, path: Path, sha256: str) -> Stored:
+        self._site.blobs.put_file(path, sha256, spooled=True)
         return Stored(sha256, blob=sha256)
 
     def _same_content(self, new: Entry, old: Entry) -> bool:

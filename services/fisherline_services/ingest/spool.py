@@ -2,38 +2,41 @@
 
 import hashlib
 import os
+import secrets
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fisherline.errors import disk_errors
 from fisherline.site import Site
 
 LITTER_AFTER_SECONDS = 6 * 3600
-_FLUSH_BYTES = 2 * 2**20
+_STEP_BYTES = 2**20
+_MOST_STEPS_BEHIND = 16
+_PLACE = "The spool folder"
 
 
-def write_hashed(site: Site, path: Path, pieces: Iterable[bytes | memoryview]) -> str:
-    """Write a file in one pass and return its SHA-256.
+@contextmanager
+def spooled(
+    site: Site, pieces: Iterable[bytes | memoryview], coming_bytes: int = 0
+) -> Iterator[tuple[Path, str]]:
+    """The pieces as a file in the spool, for as long as the block lasts, and its SHA-256.
 
     Trouble with our disk is `RetryLater`. What `pieces` raises passes through unchanged.
     """
-    digest, written, flushed = hashlib.sha256(), 0, 0
-    with disk_errors(site.spool):
-        file = path.open("xb", buffering=0)
-    with file:
-        for piece in pieces:
-            digest.update(piece)
-            written += len(piece)
-            with disk_errors(site.spool):
-                while piece:
-                    piece = piece[file.write(piece) :]
-            if written - flushed >= _FLUSH_BYTES:
-                site.require_space()
-                _start_writing_out(file.fileno(), flushed, written - flushed)
-                flushed = written
-    return digest.hexdigest()
+    site.require_space(coming_bytes)
+    path = site.spool / secrets.token_hex(16)
+    with disk_errors(_PLACE):
+        file = path.open("xb+", buffering=0)
+    try:
+        with file:
+            sha256 = _write(site, file.fileno(), pieces)
+        yield path, sha256
+    finally:
+        path.unlink(missing_ok=True)
 
 
 def sweep(site: Site) -> None:
@@ -46,7 +49,31 @@ def sweep(site: Site) -> None:
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
-def _start_writing_out(descriptor: int, offset: int, length: int) -> None:
-    """Linux starts the disk on these pages without waiting, so the final sync has little to do."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) -> str:
+    """A second thread follows behind with the hash, so that the sender never waits for it."""
+    digest, written, followed = hashlib.sha256(), 0, 0
+
+    def follow(start: int, end: int) -> None:
+        with disk_errors(_PLACE):
+            digest.update(os.pread(descriptor, end - start, start))
+            if hasattr(os, "posix_fadvise"):  # starts the disk, so the sync has little left to do
+                os.posix_fadvise(descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
+        site.require_space()
+
+    with ThreadPoolExecutor(1) as follower:
+        steps: deque[Future[None]] = deque()
+        for piece in pieces:
+            written += len(piece)
+            with disk_errors(_PLACE):
+                while piece:
+                    piece = piece[os.write(descriptor, piece) :]
+            if written - followed >= _STEP_BYTES:
+                steps.append(follower.submit(follow, followed, written))
+                followed = written
+            if steps and (steps[0].done() or len(steps) > _MOST_STEPS_BEHIND):
+                steps.popleft().result()
+        for step in steps:
+            step.result()
+    with disk_errors(_PLACE):
+        digest.update(os.pread(descriptor, written - followed, followed))
+    return digest.hexdigest()

@@ -21,6 +21,7 @@ class DiskBlobs:
     def __init__(self, root: Path, spool: Path) -> None:
         self._root = root
         self._spool = spool
+        self._durable: set[Path] = set()  # folders that this process has seen synced
 
     def put(self, content: bytes) -> str:
         name = hashlib.sha256(content).hexdigest()
@@ -64,15 +65,23 @@ class DiskBlobs:
             raise MissingBlob(name)
         return self._root / name[:2] / name
 
+    def _make_durable(self, folder: Path) -> None:
+        if folder in self._durable and folder.is_dir():
+            return
+        if folder != self._root.parent:
+            self._make_durable(folder.parent)
+        elif folder.is_dir():
+            return  # the data folder was given to us, and we may not be able to open its parent
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        _sync(folder.parent)
+        self._durable.add(folder)
+
     @contextmanager
     def _draft(self, name: str) -> Iterator[Path]:
         """A path to fill, which then becomes the blob in one step. It also mends a damaged one."""
         draft, path = self._spool / secrets.token_hex(16), self._path(name)
         with disk_errors(self._root):
-            if not path.parent.is_dir():
-                for folder in (self._root.parent, self._root, path.parent):
-                    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-                    _sync(folder.parent)
+            self._make_durable(path.parent)
             self._spool.mkdir(exist_ok=True, mode=0o700)
             try:
                 yield draft

@@ -1,6 +1,7 @@
 """From a DICOM object in the spool to intake, and the answer that its sender gets."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from fisherline.site import Site
 from fisherline_services.ingest.dicom_feed.store_messages import Answer, Status, StoreRequest
 from fisherline_services.ingest.dicom_feed.store_stream import ConnectionLost
 from fisherline_services.ingest.intake import Custody, Intake
-from fisherline_services.ingest.spool import write_hashed
+from fisherline_services.ingest.spool import spooled
 
 # The batch freezes a study when it is all in. The day is for a batch that never comes back.
 PULLED: dict[str, Any] = {"feed": "batch", "eager": False, "patience": Patience(86_400, 86_400)}
@@ -28,22 +29,8 @@ def store(
     site: Site, request: StoreRequest, data_set: Iterator[memoryview], **terms: Any
 ) -> Answer:
     """Serve one C-STORE. Success means that the object is on disk and in the ledger."""
-    source = request.sop_instance.decode("ascii", "replace").strip("\0 ")
     try:
-        with site.spool_folder() as folder:
-            path = folder / "object"
-            pieces = _limited(data_set, site.settings.ingest.dicom.max_object_mb, source)
-            try:
-                hashes = {path: write_hashed(site, path, chain([request.file_head()], pieces))}
-                found = read_object(site, path, source)
-            except Refused as refusal:
-                hashes, found = {}, refusal
-            if isinstance(found, Skipped):
-                return Answer()
-            if isinstance(found, Submission) and _was_moved_here(site, found):
-                terms = PULLED
-            intake = Intake(site, custody=Custody.SPOOLED, hashes=hashes, **terms)
-            return answer_to(intake.receive([found])[0])
+        return _store(site, request, data_set, terms)
     except RetryLater as error:
         log.warning("object turned away", error=error)
         return Answer(Status.OUT_OF_RESOURCES, "Cannot store just now. Send it again later.")
@@ -71,6 +58,25 @@ def answer_to(receipt: Receipt) -> Answer:
     if receipt.disposition is Disposition.REFUSED:
         return Answer(Status.CANNOT_UNDERSTAND, receipt.cause or "")
     return Answer()
+
+
+def _store(
+    site: Site, request: StoreRequest, data_set: Iterator[memoryview], terms: dict[str, Any]
+) -> Answer:
+    source = request.sop_instance.decode("ascii", "replace").strip("\0 ")
+    pieces = _limited(data_set, site.settings.ingest.dicom.max_object_mb, source)
+    with ExitStack() as spool:
+        try:
+            path, sha256 = spool.enter_context(spooled(site, chain([request.file_head()], pieces)))
+            found, hashes = read_object(site, path, source), {path: sha256}
+        except Refused as too_large:
+            found, hashes = too_large, {}
+        if isinstance(found, Skipped):
+            return Answer()
+        if isinstance(found, Submission) and _was_moved_here(site, found):
+            terms = PULLED
+        intake = Intake(site, custody=Custody.SPOOLED, hashes=hashes, **terms)
+        return answer_to(intake.receive([found])[0])
 
 
 def _limited(pieces: Iterable[memoryview], limit_mb: int, source: str) -> Iterator[memoryview]:
