@@ -28,7 +28,6 @@ SITE = (
 )
 """About 100,000 studies a year, on devices that differ from each other."""
 
-NIGHTLY_SD = 0.1  # the case mix moves a night's scores by this much of their spread
 _THRESHOLD = _quantile(0.9)
 
 
@@ -49,13 +48,16 @@ def results(random, count, flag_rate, unsuitable_rate=0.01, *, nightly=0.0, extr
 _case = cache(Case.of)
 
 
-def false_alarms(seed, nights=365):
-    """The alarms of a new site at which nothing changes. Each is acknowledged next morning."""
+def false_alarms(seed, nightly_sd=0.0):
+    """The alarms in a new site's first year, in which nothing changes. Each is acknowledged.
+
+    The case mix moves each night's scores by about `nightly_sd` of their spread.
+    """
     random = np.random.default_rng(seed)
     site, watches, alarms = Watch(), [Watch() for _ in SITE], []
-    for _ in range(nights):
+    for _ in range(365):
         for index, device in enumerate(SITE):
-            count, nightly = random.poisson(device.studies_a_night), random.normal(0, NIGHTLY_SD)
+            count, nightly = random.poisson(device.studies_a_night), random.normal(0, nightly_sd)
             night = results(
                 random, count, device.flag_rate, device.unsuitable_rate, nightly=nightly
             )

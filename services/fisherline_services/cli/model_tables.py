@@ -1,8 +1,7 @@
 """Models, drift and outcomes on the terminal."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from datetime import UTC, datetime
 
 from fisherline.domain.drift import FIRST_REFERENCE_CASES
 from fisherline.domain.drift_report import Alarm, DeviceDrift
@@ -12,7 +11,7 @@ from fisherline.domain.verdicts import Outcome
 from fisherline.ledger.comparison import Comparison
 from fisherline.ledger.models import Registered
 from fisherline.ledger.outcomes import Performance
-from fisherline_services.cli.summary import _printable as printable
+from fisherline_services.cli.terminal import moment, print_table, printable
 
 
 def print_models(registered: Sequence[Registered]) -> None:
@@ -25,11 +24,11 @@ def print_models(registered: Sequence[Registered]) -> None:
             each.kind,
             each.use or "",
             each.method + (" (simulated)" if each.simulated else ""),
-            _time(each.registered_at),
+            moment(each.registered_at),
         )
         for each in registered
     )
-    _table(("Model", "Kind", "Use", "Method", "Registered"), rows)
+    print_table(("Model", "Kind", "Use", "Method", "Registered"), rows)
 
 
 def print_comparison(compared: Comparison) -> None:
@@ -47,14 +46,14 @@ def print_comparison(compared: Comparison) -> None:
         (_words(outcome), *(_counted(side.outcomes[outcome]) for side in sides.values()))
         for outcome in Outcome
     )
-    _table(("", *sides), rows)
+    print_table(("", *sides), rows)
     if compared.live.accuracy.undecided.of:
         print("\nOn those with a final diagnosis:")
         _accuracies({title: side.accuracy for title, side in sides.items()})
     if compared.differences:
         print("\nThe last differences:")
         latest = ((d.case_id, _words(d.live), _words(d.shadow)) for d in compared.differences)
-        _table(("Case", *sides), latest)
+        print_table(("Case", *sides), latest)
 
 
 def print_drift(devices: Sequence[DeviceDrift], alarms: Sequence[Alarm]) -> None:
@@ -65,7 +64,7 @@ def print_drift(devices: Sequence[DeviceDrift], alarms: Sequence[Alarm]) -> None
         whose = "The site's reference" if each.borrowed else "Reference"
         periods = {"Recent": each.recent, whose: each.reference}
         rows = ((t, f"{p.cases:,}", p.flagged, p.unsuitable) for t, p in periods.items() if p)
-        _table(("", "Cases", "Flagged", "Unsuitable"), rows)
+        print_table(("", "Cases", "Flagged", "Unsuitable"), rows)
         if each.reference is None:
             print(f"Not watched until there is a reference of {FIRST_REFERENCE_CASES} cases.")
         elif each.scores:
@@ -73,7 +72,7 @@ def print_drift(devices: Sequence[DeviceDrift], alarms: Sequence[Alarm]) -> None
         print()
     for alarm in alarms:
         device = printable(alarm.device) or "no device named"
-        print(f"Alarm {alarm.id}, {_time(alarm.raised_at)}, {device}: {alarm.meaning}")
+        print(f"Alarm {alarm.id}, {moment(alarm.raised_at)}, {device}: {alarm.meaning}")
     if not alarms:
         print("No alarm is open.")
 
@@ -97,15 +96,7 @@ def _accuracies(columns: Mapping[str, Accuracy]) -> None:
         (_words(field.name), *(_counted(getattr(each, field.name)) for each in columns.values()))
         for field in fields(Accuracy)
     )
-    _table(("", *columns), rows)
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Never wrapped or cut, so that a hash can be copied and a line piped."""
-    lines = [list(map(str, row)) for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
+    print_table(("", *columns), rows)
 
 
 def _share(share: Rate) -> str:
@@ -118,7 +109,3 @@ def _counted(share: Rate) -> str:
 
 def _words(name: str) -> str:
     return name.replace("_", " ").capitalize()
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"

@@ -1,6 +1,5 @@
 """The steps of a model's roll-out. Each is audited in the transaction that takes it."""
 
-import getpass
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
@@ -9,21 +8,17 @@ from pathlib import Path
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError, NotFound, disk_errors
 from fisherline.ledger import audit, models, revisiting
-from fisherline.ledger.audit import Actor
 from fisherline.ledger.revisiting import Selection
 from fisherline.ledger.transaction import Transaction
 from fisherline.model_file import Model, read_model
 from fisherline.site import Site
+from fisherline_services.cli.terminal import command_line_actor
 from fisherline_services.results.parameters import time_zone
 from fisherline_workers.calibration import Calibration, calibrate
 from fisherline_workers.pipeline import Pipeline
 
 CASES_A_TRANSACTION = 1000
 _START_OF_A_HASH = re.compile(r"[0-9a-f]{6,64}")
-
-
-def command_line_actor() -> Actor:
-    return Actor(getpass.getuser())
 
 
 def named(site: Site, name: str) -> Model:

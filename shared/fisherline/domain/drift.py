@@ -23,7 +23,8 @@ RECENT_BLOCKS = 3  # kept out of the reference, so that a change cannot hide in 
 
 SCORE_BINS = 80
 _LOG_ODDS_A_BIN = 0.25
-_ODDS_RATIO = 2.25  # the change in a rate that is looked for: 10% to 20%
+_FLAGGED_ODDS_RATIO = 2.25  # the change that is looked for: 10% to 20%
+_UNSUITABLE_ODDS_RATIO = 4.0  # a smaller change in so rare an event takes too long to show
 _RANK_TILT = 1.5  # the same in scores: the shift of 0.44 SD that takes 10% to 20%
 _LOWEST_RATE = 0.005  # or a reference with no such case would make the first few an alarm
 _ONE_STANDARD_ERROR = 0.683  # the benefit of the doubt that an estimated reference gives
@@ -38,12 +39,12 @@ class Signal(StrEnum):
     NEW_DEVICE = "new_device"
 
 
-# False alarms come about e**limit cases apart. The first signal has the least evidence to work
+# False alarms come at least e**limit cases apart. The first signal has the least evidence to work
 # with and matters most, so it gets most of those that a site can bear.
 LIMITS = {
     Signal.MORE_FLAGGED: 9.5,
     Signal.FEWER_FLAGGED: 11.0,
-    Signal.MORE_UNSUITABLE: 11.0,
+    Signal.MORE_UNSUITABLE: 10.0,
     Signal.HIGHER_SCORES: 15.0,
     Signal.LOWER_SCORES: 15.0,
 }
@@ -111,13 +112,17 @@ class Counts:
     def _rate_steps(self) -> tuple[tuple[float, float], ...]:
         low, high = wilson(self.flagged, self.screened, _ONE_STANDARD_ERROR)
         unsuitable = wilson(self.unsuitable, self.cases, _ONE_STANDARD_ERROR)[1]
-        return _steps(high), _steps(1 - low)[::-1], _steps(unsuitable)
+        return (
+            _steps(high, _FLAGGED_ODDS_RATIO),
+            _steps(1 - low, _FLAGGED_ODDS_RATIO)[::-1],
+            _steps(unsuitable, _UNSUITABLE_ODDS_RATIO),
+        )
 
 
-def _steps(rate: float) -> tuple[float, float]:
+def _steps(rate: float, odds_ratio: float) -> tuple[float, float]:
     """The log likelihood ratio that a rate has risen, for a case without the event and with it."""
-    miss = -log(1 + max(rate, _LOWEST_RATE) * (_ODDS_RATIO - 1))
-    return miss, miss + log(_ODDS_RATIO)
+    miss = -log(1 + max(rate, _LOWEST_RATE) * (odds_ratio - 1))
+    return miss, miss + log(odds_ratio)
 
 
 @dataclass(slots=True)

@@ -33,7 +33,7 @@ def acknowledge(
     config: Config = None,
 ) -> None:
     """Close an alarm. Unless the change is accepted, it comes back if the change goes on."""
-    from fisherline_services.cli.rollout import command_line_actor
+    from fisherline_services.cli.terminal import command_line_actor
     from fisherline_services.results import actions
 
     with open_site(config).ledger.write() as tx:

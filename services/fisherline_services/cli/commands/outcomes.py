@@ -32,8 +32,7 @@ def import_file(
 ) -> None:
     """Record final diagnoses, or correct earlier ones. Exits 1 if a row was left out."""
     from fisherline.formats.diagnoses import read_diagnoses
-    from fisherline_services.cli.rollout import command_line_actor
-    from fisherline_services.cli.summary import _printable as printable
+    from fisherline_services.cli.terminal import command_line_actor, printable
     from fisherline_services.results.monitoring.diagnosis_import import import_diagnoses, meanings
 
     is_positive = meanings(positive or (), negative or ())

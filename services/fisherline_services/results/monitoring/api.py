@@ -10,13 +10,13 @@ from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError
 from fisherline.formats.diagnoses import Diagnosis
 from fisherline.ledger import comparison, drift, models, outcomes
+from fisherline_services.results.json_form import as_json
 from fisherline_services.results.monitoring.diagnosis_import import (
     DIAGNOSES_A_TRANSACTION,
     Imported,
     import_diagnoses,
     meanings,
 )
-from fisherline_services.results.operator_api import as_json
 from fisherline_services.results.parameters import NO_NUL, Operator, Reader
 from fisherline_services.web import CurrentSite
 
