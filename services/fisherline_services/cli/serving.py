@@ -13,6 +13,7 @@ from fisherline.logs import configure_logs, log
 from fisherline.model_file import read_model
 from fisherline.settings import Settings
 from fisherline.site import Site
+from fisherline.upkeep import retention
 from fisherline_services.cli import canary
 from fisherline_services.running import SECONDS_AFTER_TROUBLE, Part, repeating, run_until_signalled
 from fisherline_workers.local_pool import LocalPool
@@ -22,7 +23,8 @@ from fisherline_workers.process import process_count
 
 def serve(site: Site, parts: Mapping[str, Part]) -> None:
     configure_logs()
-    run_until_signalled({"set-up": _set_up(site), **canary.parts(site), **parts})
+    tidy = repeating(retention.Routine(site).step, retention.PASS_EVERY_SECONDS)
+    run_until_signalled({"set-up": _set_up(site), "retention": tidy, **canary.parts(site), **parts})
 
 
 def everything(site: Site) -> dict[str, Part]:
