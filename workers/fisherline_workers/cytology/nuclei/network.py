@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from fisherline_workers.cytology.nuclei.lessons import Batch
+from fisherline_workers.cytology.nuclei.segmentation import SEAM_WEIGHT
 
 _WIDTHS = (32, 48, 64)  # at a half, a quarter and an eighth of the input's resolution
 
@@ -94,7 +95,7 @@ def fit(batches: Iterator[Batch], steps: int, start: bytes | None, seed: int) ->
 
 def _loss(logits: Any, targets: Any) -> Any:
     """Cross-entropy, and Dice field by field, so that sparse fields count in full."""
-    rarity = torch.tensor([1.0, 2.5])[:, None, None]  # seams are few
+    rarity = torch.tensor([1.0, SEAM_WEIGHT])[:, None, None]
     entropy = functional.binary_cross_entropy_with_logits(logits, targets, pos_weight=rarity)
     found, true = logits[:, 0].sigmoid(), targets[:, 0]
     dice = (2 * (found * true).sum((1, 2)) + 50) / ((found + true).sum((1, 2)) + 50)

@@ -23,7 +23,11 @@ Labels = NDArray[np.int32]
 _TILE, _MARGIN = 512, 48  # the margin covers what the network sees around a pixel
 _GLARE = 0.03  # keeps noise in the darkest pixels from growing without bound
 _FAINTEST = 0.25  # an emptier field's contrast is not stretched further
-_SEAM_LOGIT = 0.0
+SEAM_WEIGHT = 2.5
+"""Seams are rare, so training weighs them up. Their logits come out higher by its logarithm."""
+
+_SEAM_LOGIT = float(np.log(SEAM_WEIGHT))
+_SURE_LOGIT = 1.5  # a patch whose mean is lower is a ragged guess
 _SMALLEST = 0.15  # of the usual area
 
 
@@ -59,10 +63,10 @@ class Segmenter:
         """Every nucleus, numbered from 1 at the field's own resolution."""
         logits = self.logits(network_input(resized(pixels, NETWORK_NUCLEUS_PX / nucleus_px)))
         size = pixels.shape[1::-1]
-        nucleus = cv2.resize(logits[0], size, interpolation=cv2.INTER_CUBIC) > 0
+        nucleus = np.asarray(cv2.resize(logits[0], size, interpolation=cv2.INTER_CUBIC), np.float32)
         seam = cv2.resize(logits[1], size, interpolation=cv2.INTER_LINEAR) > _SEAM_LOGIT
-        labels = _cores(nucleus & ~seam, usual_area=np.pi / 4 * nucleus_px**2)
-        _grow(labels, np.flatnonzero(nucleus & seam), max(int(nucleus_px / 4), 2))
+        labels = _cores((nucleus > 0) & ~seam, nucleus, usual_area=np.pi / 4 * nucleus_px**2)
+        _grow(labels, np.flatnonzero((nucleus > 0) & seam), max(int(nucleus_px / 4), 2))
         return labels
 
     def logits(self, planes: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -102,15 +106,19 @@ def read_segmenter(path: Path | None) -> Segmenter:
     return segmenter
 
 
-def _cores(mask: NDArray[np.bool_], usual_area: float) -> Labels:
-    """Number the patches of a mask, dropping specks and filling holes such as inclusions."""
+def _cores(mask: NDArray[np.bool_], logits: NDArray[np.float32], usual_area: float) -> Labels:
+    """Number the patches of a mask, dropping specks and guesses, and filling inclusions."""
     labels = np.zeros(mask.shape, np.int32)
     _, patches, boxes, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     kept = np.flatnonzero(boxes[1:, cv2.CC_STAT_AREA] >= _SMALLEST * usual_area) + 1
-    for number, patch in enumerate(kept, 1):
+    number = 0
+    for patch in kept:
         left, top, width, height, area = boxes[patch]
         window = np.s_[top : top + height, left : left + width]
         own = (patches[window] == patch).view(np.uint8)
+        if cv2.mean(logits[window], own)[0] < _SURE_LOGIT:
+            continue
+        number += 1
         if area < 3 * usual_area:  # the holes of a cluster are gaps between its nuclei
             outlines, _ = cv2.findContours(own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
             cv2.drawContours(own, outlines, -1, (1,), cv2.FILLED)

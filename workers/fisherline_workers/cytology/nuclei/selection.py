@@ -15,7 +15,7 @@ BLURRED = "out of focus"
 SURPLUS = "more than needed"  # of a whole slide
 
 SMALLEST_AREA, LARGEST_AREA = 0.25, 6.0  # of the usual area
-LEAST_SOLIDITY = 0.85
+LEAST_SOLIDITY = 0.9
 MOST_BLUR = 0.2  # of the usual diameter, on top of what any pixel blurs
 PIXEL_BLUR_PX = 2.0
 
