@@ -4,7 +4,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.support.servers", "tests.support.sites", "tests.support.stack"]
+pytest_plugins = [
+    "tests.support.servers",
+    "tests.support.peers",
+    "tests.support.sites",
+    "tests.support.stack",
+]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

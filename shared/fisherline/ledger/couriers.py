@@ -146,11 +146,13 @@ def succeed(tx: Transaction, due: Due) -> None:
         tx.observe("delivery_seconds", tx.now - created_at, destination=due.destination)
 
 
-def fail(tx: Transaction, due: Due, failure: Failure, max_strikes: int) -> None:
+def fail(tx: Transaction, due: Due, courier: str, failure: Failure, max_strikes: int) -> None:
     """A peer that is away costs a report nothing, unless it has taken others between the tries."""
     this = deliveries.c.id == due.id
     delivery = tx.execute(select(deliveries).where(this).with_for_update(key_share=True)).one()
     peer = tx.execute(select(destinations).where(destinations.c.name == due.destination)).one()
+    if peer.courier != courier:
+        return  # it was taken for dead, and what it knows is out of date
     singled_out = bool(delivery.failed_at) and (peer.last_success_at or 0) > delivery.failed_at
     strikes = delivery.strikes + (failure.answered or singled_out)
     wait = backoff_seconds(max(strikes, 1), LONGEST_WAIT_AFTER_REJECTION_SECONDS)

@@ -1,8 +1,10 @@
 """Settings of the HL7 feed."""
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic_settings import NoDecode
 
 from fisherline.peers.allow_list import Network
 from fisherline.settings.section import Section
@@ -12,10 +14,10 @@ Place = Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9]{2}-[1-9]\d{0,2
 
 
 def _one_or_more(value: object) -> object:
-    return [each.strip().upper() for each in value.split(",")] if isinstance(value, str) else value
+    return re.findall(r"[\w.-]+", value.upper()) if isinstance(value, str) else value
 
 
-Places = Annotated[tuple[Place, ...], BeforeValidator(_one_or_more)]
+Places = Annotated[tuple[Place, ...], NoDecode, BeforeValidator(_one_or_more)]
 
 
 class Hl7Settings(Section):

@@ -14,8 +14,6 @@ FORGET_EVERY_SECONDS = 3600
 
 def parts(site: Site) -> dict[str, Part]:
     settings = site.settings.ingest
-    if not settings.hl7_port:
-        return {}
     require_guard(settings.host, settings.hl7.allow, settings.tls, "ingest.hl7.allow")
 
     def listen(stop: threading.Event) -> None:

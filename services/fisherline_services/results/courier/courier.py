@@ -58,7 +58,7 @@ class Courier:
         failure = self._send(due, parcel)
         with self._ledger.write() as tx:
             if failure:
-                couriers.fail(tx, due, failure, self._destination.max_rejections)
+                couriers.fail(tx, due, self._name, failure, self._destination.max_rejections)
             else:
                 couriers.succeed(tx, due)
         return True

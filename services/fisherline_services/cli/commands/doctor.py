@@ -1,0 +1,27 @@
+"""`fisherline doctor`."""
+
+import typer
+
+from fisherline_services.cli.groups import app
+from fisherline_services.cli.options import Config, open_site
+
+
+@app.command()
+def doctor(config: Config = None) -> None:
+    """Try everything that the settings name, and say what to mend. Exits 1 if anything is wrong.
+
+    No report is sent.
+    """
+    import logging
+
+    from fisherline_services.cli.checkup import Grade, examine
+    from fisherline_services.cli.terminal import printable
+
+    logging.disable()  # libraries would say the same again, less clearly
+    wrong = 0
+    for subject, grade, words in examine(open_site(config)):
+        print(f"{grade:5} {subject}: {printable(words)}", flush=True)
+        wrong += grade is Grade.WRONG
+    print(f"\nTo mend: {wrong}." if wrong else "\nNothing to mend.")
+    if wrong:
+        raise typer.Exit(1)

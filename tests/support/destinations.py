@@ -1,0 +1,63 @@
+"""Short ways to give a site destinations, and to drain its outbox."""
+
+import threading
+from dataclasses import replace
+
+from fisherline.domain.cases import Kind
+from fisherline.formats.dicom import read_submission
+from fisherline.ledger import deliveries
+from fisherline.settings.destinations import Destination
+from fisherline_services.results.courier.service import Office
+from fisherline_workers.simulate.mammograms import simulate_study
+from tests.support.sites import activate, case_row, weightless_model
+
+
+def webhook(web, name="hook", **more):
+    return {"name": name, "url": f"{web.url}/hook", "secret": "hush", **more}
+
+
+def with_destinations(site, *destinations):
+    """The same site, as a results service with these destinations sees it."""
+    listed = tuple(Destination(**each) for each in destinations)
+    return replace(site, settings=site.settings.model_copy(update={"destinations": listed}))
+
+
+def open_office(site, *destinations):
+    """Start a results service that delivers only when the test calls `drain`."""
+    for kind in Kind:
+        activate(site, weightless_model(kind))
+    office = Office(with_destinations(site, *destinations))
+    office.report_in()
+    return office
+
+
+def drain(office):
+    for courier in office.couriers.values():
+        courier.deliver_due(threading.Event())
+
+
+def keep_trying(site, office, rounds, seconds=3600):
+    for _ in range(rounds):
+        site.ledger.clock.advance(seconds)
+        drain(office)
+
+
+def sent(site, key):
+    case_id = case_row(site, key).id
+    with site.ledger.read() as tx:
+        return deliveries.of_case(tx, case_id)
+
+
+def states(site, key):
+    return [each.state for each in sent(site, key)]
+
+
+def status(site, name):
+    with site.ledger.read() as tx:
+        return next((each for each in deliveries.statuses(tx) if each.name == name), None)
+
+
+def dicom_study(folder, seed=1):
+    """The submissions of four tiny DICOM views."""
+    study = simulate_study(folder / f"study-{seed}", seed, mass=False, shape=(64, 48))
+    return [read_submission(path) for path in study.paths]
