@@ -21,7 +21,7 @@ def tables(reference_data):
 @pytest.mark.parametrize(
     ("table", "rule", "expected"),
     [
-        ("cnmc", "two-level", [23, 2, 3, 0]),
+        ("cnmc", "two-level", [24, 2, 2, 0]),
         ("cnmc", "proportion", [22, 2, 4, 0]),
         ("cnmc", "proportion-reject", [22, 2, 4, 0]),
         ("cnmc", "mean", [22, 3, 3, 0]),

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, fdtrc, logit
 
-from fisherline_workers.cytology.learning import BETWEEN_WEIGHT, folds
+from fisherline_workers.cytology.learning import BETWEEN_WEIGHT, SHRINKAGE, folds
 from fisherline_workers.stats.stepwise import SIGNIFICANCE, TOLERANCE
 
 
@@ -16,13 +16,13 @@ def plain_score(cohort, index, rule, seed=0):
     """The score of one specimen, and the threshold for it, from a fit without its patient."""
     specimens, held = cohort.specimens, cohort.specimens[index]
     training = [each for each in specimens if each.patient != held.patient]
-    project, distance = _canonical(training, BETWEEN_WEIGHT if rule == "two-level" else 1)
+    if rule == "two-level":
+        fold_of = dict(zip(specimens, folds(cohort, seed)[1], strict=True))
+        return _posterior(held.cells, training, fold_of), 0.8
+    ((project, distance),) = _canonicals(training, two_level=False)
     values = project(held.cells)
     if rule == "mean":
         return expit(distance * values.mean()), 0.5
-    if rule == "two-level":
-        _, inner = folds(cohort, seed)
-        return _posterior(values, training, dict(zip(specimens, inner, strict=True))), 0.8
     margin = logit(0.55) / distance if rule == "proportion-reject" else 0
     classes = [
         np.concatenate([project(s.cells) for s in training if s.positive == c]) for c in (0, 1)
@@ -42,23 +42,33 @@ def _proportion(values, margin):
     return np.mean(classified > 0), len(classified)
 
 
-def _posterior(values, training, fold_of):
-    held_out = {}
+def _posterior(cells, training, fold_of):
+    held_out = {}, {}
     for fold in {fold_of[each] for each in training}:
-        project, _ = _canonical([s for s in training if fold_of[s] != fold], BETWEEN_WEIGHT)
-        held_out |= {s: project(s.cells) for s in training if fold_of[s] == fold}
+        canonicals = _canonicals([s for s in training if fold_of[s] != fold], two_level=True)
+        for values, (project, _) in zip(held_out, canonicals, strict=True):
+            values |= {s: project(s.cells) for s in training if fold_of[s] == fold}
+    calibrations = [_calibration(each) for each in held_out]
+    best = np.argmax([separation for separation, *_ in calibrations])
+    _, gap, middle, between, within = calibrations[best]
+    project, _ = _canonicals(training, two_level=True)[best]
+    return expit(gap * (project(cells).mean() - middle) / (between + within / len(cells)))
+
+
+def _calibration(held_out):
     sizes = np.array([len(each) for each in held_out.values()])
     means = np.array([each.mean() for each in held_out.values()])
     positive = np.array([each.positive for each in held_out])
     within = sum(len(each) * each.var() for each in held_out.values()) / (sizes - 1).sum()
     low, high = means[~positive].mean(), means[positive].mean()
     variance = ((means - np.where(positive, high, low)) ** 2).sum() / (len(means) - 2)
-    between = max(variance - within * np.mean(1 / sizes), 0)
-    evidence = max(high - low, 0) * (values.mean() - (low + high) / 2)
-    return expit(evidence / (between + within / len(values)))
+    sampling, gap = within * np.mean(1 / sizes), max(high - low, 0)
+    between = max(variance - sampling, 0)
+    return gap / np.sqrt(between + sampling), gap, (low + high) / 2, between, within
 
 
-def _canonical(training, between_weight):
+def _canonicals(training, two_level):
+    """The paper's canonical variable, or else the two that the two-level rule chooses between."""
     groups = [[each.cells for each in training if each.positive == c] for c in (False, True)]
     classes = [np.concatenate(group) for group in groups]
     means = [each.mean(axis=0) for each in classes]
@@ -67,21 +77,27 @@ def _canonical(training, between_weight):
     negatives, positives = map(len, classes)
     count, gap = negatives + positives, means[1] - means[0]
     chosen = _stepwise(pooled, pooled + np.outer(gap, gap) * negatives * positives / count, count)
-    covariance = pooled
-    if between_weight != 1:
-        offsets = np.array(
-            [
-                np.sqrt(len(cells)) * (cells.mean(axis=0) - mean)
-                for group, mean in zip(groups, means, strict=True)
-                for cells in group
-            ]
-        )
-        covariance = pooled + (between_weight - 1) * offsets.T @ offsets
-    weights = np.zeros(len(gap))
-    weights[chosen] = np.linalg.solve(covariance[np.ix_(chosen, chosen)], gap[chosen])
-    weights /= np.sqrt(weights @ pooled @ weights / (count - 2))
-    middle = weights @ (means[0] + means[1]) / 2
-    return lambda cells: cells @ weights - middle, weights @ gap
+
+    def fit(covariance, features):
+        weights = np.zeros(len(gap))
+        weights[features] = np.linalg.solve(covariance[np.ix_(features, features)], gap[features])
+        weights /= np.sqrt(weights @ pooled @ weights / (count - 2))
+        middle = weights @ (means[0] + means[1]) / 2
+        return lambda cells: cells @ weights - middle, weights @ gap
+
+    if not two_level:
+        return [fit(pooled, chosen)]
+    offsets = np.array(
+        [
+            np.sqrt(len(cells)) * (cells.mean(axis=0) - mean)
+            for group, mean in zip(groups, means, strict=True)
+            for cells in group
+        ]
+    )
+    covariance = pooled + (BETWEEN_WEIGHT - 1) * offsets.T @ offsets
+    shrinkage = SHRINKAGE * len(gap) / (len(gap) + count)
+    shrunk = (1 - shrinkage) * covariance + shrinkage * np.diag(np.diag(covariance))
+    return [fit(covariance, chosen), fit(shrunk, np.arange(len(gap)))]
 
 
 def _stepwise(within, total, count):

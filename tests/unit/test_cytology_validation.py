@@ -58,6 +58,16 @@ def test_weighing_the_scatter_between_specimens_beats_the_papers_canonical_varia
     assert areas[1] > areas[0] + 0.03
 
 
+@pytest.mark.parametrize(("telling", "shift", "selects"), [(1, 0.6, True), (40, 0.07, False)])
+def test_the_two_level_rule_selects_features_only_where_that_pays(telling, shift, selects):
+    random, cohort = np.random.default_rng(11), normal_cohort(11, 60, features=40)
+    for specimen in cohort.specimens:
+        specimen.cells[:] = random.normal(size=(30, 40))
+        specimen.cells[:, :telling] += shift * specimen.positive
+    features = Learner(cohort, RuleName.TWO_LEVEL).fit().canonical.features
+    assert (len(features) < 40) == selects
+
+
 def test_one_enormous_specimen_does_not_set_the_model():
     cohort = normal_cohort(5, cells=MAX_WEIGHT)
     enormous = changed(cohort, 0, cells=np.tile(cohort.specimens[0].cells, (40, 1)))

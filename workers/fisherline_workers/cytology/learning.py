@@ -28,6 +28,10 @@ With endless specimens the best weight would be the number of nuclei in one. Wit
 the scatter between them is known too roughly for that, so it is shrunk towards the nuclei's.
 """
 
+SHRINKAGE = 0.2
+_TWO_LEVEL_FITTINGS = Fitting(True, BETWEEN_WEIGHT), Fitting(False, BETWEEN_WEIGHT, SHRINKAGE)
+"""Selection does best where a few features carry the signal, and worst where many share it."""
+
 MAX_OUTER_FOLDS = 500  # more patients than this are held out a few at a time
 INNER_FOLDS = 10
 SMALL_PATIENTS, SMALL_FEATURES = 40, 200  # up to here each patient is an inner fold
@@ -45,13 +49,15 @@ class _Part:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Fit:
-    """What comes of some training specimens, whatever the rule."""
-
-    parts: Sequence[_Part]
+class _TrainingSet:
+    pool: Pool
+    parts: Sequence[_Part]  # its inner folds
     members: Indices  # of all the parts, in their order
-    canonical: Canonical
-    limits: Limits
+
+    @classmethod
+    def of(cls, pool: Pool, parts: Sequence[_Part]) -> "_TrainingSet":
+        parts = [part for part in parts if len(part.members)]
+        return cls(pool, parts, np.concatenate([part.members for part in parts]))
 
 
 class Learner:
@@ -62,7 +68,11 @@ class Learner:
     ) -> None:
         self.cohort = cohort
         self.rule = rule
-        self._fitting = Fitting(stepwise, BETWEEN_WEIGHT if rule is RuleName.TWO_LEVEL else 1.0)
+        self._fittings: Sequence[Fitting] = (
+            _TWO_LEVEL_FITTINGS if rule is RuleName.TWO_LEVEL else (Fitting(),)
+        )
+        if not stepwise:
+            self._fittings = (Fitting(stepwise=False),)
         self._empty = Pool.empty(len(cohort.names))
         self._specimens = [each for each in cohort.specimens if len(each.cells)]
         self._positive = np.array([each.positive for each in self._specimens])
@@ -74,7 +84,7 @@ class Learner:
 
     def fit(self) -> Classifier:
         """The classifier of the whole cohort."""
-        return next(self._classifiers([self._fitted(self.pool, self._parts)]))
+        return next(self._classifiers([_TrainingSet.of(self.pool, self._parts)]))
 
     def held_out(self) -> list[Assessment]:
         """Each specimen's assessment by a classifier that owes nothing to its patient."""
@@ -87,7 +97,7 @@ class Learner:
 
     def held_out_means(self) -> Floats:
         """Each specimen's mean on a canonical variable that was fitted without its inner fold."""
-        means, _ = self._crossed(self._parts)
+        means, _ = self._crossed(self._parts)[0]
         return means[np.argsort(np.concatenate([part.members for part in self._parts]))]
 
     @cached_property
@@ -112,62 +122,66 @@ class Learner:
             masks = [outer == fold for fold in np.unique(outer)]
             held = [part.members[out] for out in masks]
             remainders = all_but_one([self._pooled(each) for each in held], self._empty)
-            fits = [
-                self._fitted(rest + remainder, [*others, _Part(part.members[~out], remainder)])
+            sets = [
+                _TrainingSet.of(rest + remainder, [*others, _Part(part.members[~out], remainder)])
                 for out, remainder in zip(masks, remainders, strict=True)
             ]
-            yield from zip(held, self._classifiers(fits), strict=True)
+            yield from zip(held, self._classifiers(sets), strict=True)
 
-    def _fitted(self, pool: Pool, parts: Sequence[_Part]) -> _Fit:
-        parts = [part for part in parts if len(part.members)]
-        canonical = self._fitting(pool)
-        members = np.concatenate([part.members for part in parts])
-        return _Fit(parts, members, canonical, self._limits(canonical.features, pool, members))
-
-    def _classifiers(self, fits: Sequence[_Fit]) -> Iterator[Classifier]:
-        rules: Iterable[Rule]
+    def _classifiers(self, sets: Sequence[_TrainingSet]) -> Iterator[Classifier]:
+        fitted: Iterable[tuple[Canonical, Rule]]
         if self.rule is RuleName.TWO_LEVEL:
-            rules = map(self._two_level, fits)
-        elif self.rule is RuleName.MEAN:
-            rules = (Mean(0.5, fit.canonical.distance) for fit in fits)
+            fitted = map(self._two_level, sets)
         else:
-            rules = self._proportions(fits)
-        for fit, rule in zip(fits, rules, strict=True):
-            yield Classifier(self.cohort.names, fit.canonical, rule, fit.limits)
+            canonicals = [self._fittings[0](each.pool) for each in sets]
+            if self.rule is RuleName.MEAN:
+                fitted = ((each, Mean(0.5, each.distance)) for each in canonicals)
+            else:
+                fitted = zip(canonicals, self._proportions(sets, canonicals), strict=True)
+        for training, (canonical, rule) in zip(sets, fitted, strict=True):
+            limits = self._limits(canonical.features, training.pool, training.members)
+            yield Classifier(self.cohort.names, canonical, rule, limits)
 
-    def _two_level(self, fit: _Fit) -> TwoLevel:
-        means, within = self._crossed(fit.parts)
-        return TwoLevel.fit(means, self._sizes[fit.members], self._positive[fit.members], within)
+    def _two_level(self, training: _TrainingSet) -> tuple[Canonical, TwoLevel]:
+        """The fitting that separates the inner folds' specimens best, with their calibration."""
+        sizes, positive = self._sizes[training.members], self._positive[training.members]
+        rules = [
+            TwoLevel.fit(means, sizes, positive, within)
+            for means, within in self._crossed(training.parts)
+        ]
+        best = int(np.argmax([rule.separation(sizes) for rule in rules]))
+        return self._fittings[best](training.pool), rules[best]
 
-    def _proportions(self, fits: Sequence[_Fit]) -> Iterator[Proportion]:
-        """The threshold needs every training nucleus classified. One pass serves all the fits."""
+    def _proportions(
+        self, sets: Sequence[_TrainingSet], canonicals: Sequence[Canonical]
+    ) -> Iterator[Proportion]:
+        """The threshold needs every training nucleus classified. One pass serves all the sets."""
         rejects = self.rule is RuleName.PROPORTION_REJECT
-        margins = np.array([rejects * reject_margin(fit.canonical.distance) for fit in fits])
-        offsets = np.array([fit.canonical.offset for fit in fits])
-        weights = np.array([self._all_weights(fit.canonical) for fit in fits])
+        margins = np.array([rejects * reject_margin(each.distance) for each in canonicals])
+        offsets = np.array([each.offset for each in canonicals])
+        weights = np.array([self._all_weights(each) for each in canonicals])
         upper, lower = (margins - offsets)[:, None], (-margins - offsets)[:, None]
-        counts = np.empty((len(fits), len(self._specimens), 2), dtype=np.intp)
+        counts = np.empty((len(sets), len(self._specimens), 2), dtype=np.intp)
         for index, specimen in enumerate(self._specimens):
             values = weights @ specimen.cells.T
             counts[:, index, 0] = (values > upper).sum(axis=1)
             counts[:, index, 1] = counts[:, index, 0] + (values < lower).sum(axis=1)
-        for fit, each, margin in zip(fits, counts, margins.tolist(), strict=True):
-            positive = self._positive[fit.members]
-            classes = (
-                each[fit.members[chosen]].sum(0).tolist() for chosen in (~positive, positive)
-            )
+        for training, each, margin in zip(sets, counts, margins.tolist(), strict=True):
+            own, positive = each[training.members], self._positive[training.members]
+            classes = own[~positive].sum(axis=0).tolist(), own[positive].sum(axis=0).tolist()
             yield Proportion(proportion_threshold(*classes), margin)
 
-    def _crossed(self, parts: Sequence[_Part]) -> tuple[Floats, float]:
-        """The inner loop: each part's specimen means, and the variance about them, held out."""
-        means, squares = [], 0.0
+    def _crossed(self, parts: Sequence[_Part]) -> list[tuple[Floats, float]]:
+        """The inner loop: for each fitting, held-out specimen means and the variance about them."""
+        means, squares = [], np.zeros(len(self._fittings))
         rests = all_but_one([part.pool for part in parts], self._empty)
         for part, rest in zip(parts, rests, strict=True):
-            canonical = self._fitting(rest)
-            weights = self._all_weights(canonical)
-            means.append(self._means[part.members] @ weights + canonical.offset)
-            squares += float(weights @ part.pool.within @ weights)
-        return np.concatenate(means), squares / (sum(part.pool.freedom for part in parts) or 1)
+            canonicals = [fitting(rest) for fitting in self._fittings]
+            weights = np.array([self._all_weights(each) for each in canonicals])
+            means.append(self._means[part.members] @ weights.T + [c.offset for c in canonicals])
+            squares += (weights @ part.pool.within * weights).sum(axis=1)
+        within = squares / (sum(part.pool.freedom for part in parts) or 1)
+        return list(zip(np.concatenate(means).T, within.tolist(), strict=True))
 
     def _all_weights(self, canonical: Canonical) -> Floats:
         """With zeros for unused features, which is quicker than picking out the others."""

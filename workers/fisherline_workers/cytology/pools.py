@@ -81,6 +81,7 @@ class Fitting:
 
     stepwise: bool = True
     between_weight: float = 1.0  # how many times the scatter between specimens counts
+    shrinkage: float = 0.0  # of the correlations; it is scaled by features / (features + nuclei)
 
     def __call__(self, pool: Pool) -> Canonical:
         nothing = Canonical(np.zeros(0, np.intp), np.zeros(0), 0.0, 0.0)
@@ -92,7 +93,8 @@ class Fitting:
         negative, positive = pool.means.take(features, 1)
         freedom = max(sum(pool.counts) - 2, 1)
         covariance = (within + self.between_weight * between) / freedom
-        weights = fisher_weights(covariance, negative, positive)
+        shrinkage = self.shrinkage * len(features) / (len(features) + sum(pool.counts))
+        weights = fisher_weights(covariance, negative, positive, shrinkage)
         variance = float(weights @ (within + between) @ weights) / freedom
         if variance <= 0:
             return nothing

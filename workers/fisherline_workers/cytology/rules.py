@@ -77,6 +77,11 @@ class TwoLevel:
         variance = float(residuals @ residuals) / (len(means) - 2)
         return cls(SURE, low, high, max(variance - within * float((1 / sizes).mean()), 0.0), within)
 
+    def separation(self, sizes: Floats) -> float:
+        """How many standard deviations lie between the classes, for specimens of these sizes."""
+        gap = max(self.positive_mean - self.negative_mean, 0.0)
+        return gap and gap / sqrt(self.between + self.within * float((1 / sizes).mean()))
+
     def decide(self, values: Floats) -> Decision:
         sampling = self.within / len(values)
         # Classes that came out the wrong way round when held out are no evidence for either.

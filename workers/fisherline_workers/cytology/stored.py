@@ -25,7 +25,7 @@ def describe(classifier: Classifier) -> dict[str, Any]:
     canonical = classifier.canonical
     return {
         "features": list(classifier.names),
-        "selected": [classifier.names[each] for each in canonical.features],
+        "used": [classifier.names[each] for each in canonical.features],
         "offset": canonical.offset,
         "distance": canonical.distance,
         "rule": {k: v for k, v in asdict(classifier.rule).items() if k != "threshold"},
@@ -63,7 +63,7 @@ def restore(model: Model) -> Classifier:
 def _classifier(model: Model) -> Classifier:
     recipe = model.recipe
     names = tuple(recipe["features"])
-    features = np.array([names.index(each) for each in recipe["selected"]], dtype=np.intp)
+    features = np.array([names.index(each) for each in recipe["used"]], dtype=np.intp)
     return Classifier(
         names,
         Canonical(features, model.array("weights.npy"), recipe["offset"], recipe["distance"]),
