@@ -37,6 +37,7 @@ from fisherline.settings.batch import BatchSettings
 NIGHT_SECONDS = 24 * 3600
 MAX_CASES_COUNTED = 10_000
 MAX_PROBLEMS_COUNTED = 1000
+MAX_SHARE_UNSUITABLE = 0.2
 BATCHES_WATCHED = 4  # a long weekend's
 GRACE_SECONDS = 900  # that work may stand still, or a schedule run late
 
@@ -71,6 +72,10 @@ class Facts:
     destinations: list[deliveries.Status]
     alarms: list[Alarm]
     canaries: list[canary.Status]
+
+    @property
+    def ahead(self) -> int:
+        return sum(each.queued + each.running for each in self.backlog)
 
     def decided(self, outcome: Outcome) -> int:
         return sum(self.outcomes[kind, outcome] for kind in Kind)
@@ -125,8 +130,7 @@ def _missed_batch(tx: Transaction, settings: BatchSettings) -> bool:
 def _judge(facts: Facts, concerns: list[Concern]) -> tuple[Tone, str]:
     if any(each.tone is Tone.BAD for each in concerns):
         return Tone.BAD, "The night did not go well"
-    ahead = sum(each.queued + each.running for each in facts.backlog)
-    if ahead or any(not each.is_finished for each in facts.batches):
+    if facts.ahead or any(not each.is_finished for each in facts.batches):
         return Tone.BUSY, "Screening is still under way"
     if not facts.outcomes:
         return Tone.WARNING, "Nothing was screened in the last 24 hours"
@@ -136,6 +140,8 @@ def _judge(facts: Facts, concerns: list[Concern]) -> tuple[Tone, str]:
 
 
 def _work(facts: Facts) -> Iterator[Concern]:
+    if not facts.workers and not facts.ahead:
+        yield Concern(Tone.WARNING, "No worker is running", "Start `fisherline worker`.", "/")
     for work in facts.backlog:
         page = f"/worklist?state=screening&kind={work.kind}"
         ahead = count(work.queued + work.running, f"{work.kind} case")
@@ -175,6 +181,11 @@ def _cases(facts: Facts) -> Iterator[Concern]:
         remedy = "A failed case has not been screened. Mend the cause and retry it."
         page = "/worklist?outcome=failed&state=decided"
         yield Concern(tone, f"{_some(facts.failed, 'case')} failed", remedy, page)
+    unsuitable, decided = facts.decided(Outcome.UNSUITABLE), facts.outcomes.total()
+    if unsuitable > MAX_SHARE_UNSUITABLE * decided:
+        what = f"{count(unsuitable)} of {count(decided, 'case')} could not be screened"
+        page = "/worklist?outcome=unsuitable&state=decided"
+        yield Concern(Tone.BAD, what, "So many unsuitable cases may share a cause.", page)
     if held := sum(each.held for each in facts.backlog):
         remedy = "Inputs contradict each other. Choose which to keep."
         what = f"{count(held, 'case is', 'cases are')} held"

@@ -135,7 +135,7 @@ def _specimen_facts(verdict: Verdict) -> list[str]:
     facts = []
     if label := verdict.get("label"):
         facts.append(f"Resembles {label}")
-    if "cells" in verdict:
+    if "cells" in verdict and verdict["outcome"] != Outcome.FAILED:
         facts.append(count(verdict["cells"], "nucleus", "nuclei"))
     if interval := verdict.get("interval"):
         facts.append(f"interval {score(interval[0])} to {score(interval[1])}")

@@ -94,7 +94,7 @@ def _person(name: str) -> str:
 
 def _with_code(text: str) -> Markup:
     """Our messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def _words(name: str) -> str:
