@@ -128,7 +128,7 @@ def record_attempt(
 
 
 def leave_out(tx: Transaction, batch_id: int, study_uid: str) -> None:
-    """For a study of another modality, from a PACS that does not match on modality."""
+    """For a study of another modality, from a PACS that does not give a study's modalities."""
     tx.execute(delete(batch_studies).where(_study(batch_id, study_uid)))
 
 

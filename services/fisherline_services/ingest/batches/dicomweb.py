@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 import orjson
@@ -90,7 +90,8 @@ class _Session:
     def _page(self, path: str, query: Mapping[str, Any], keys: Match) -> tuple[list[Match], bool]:
         """The matches, and whether the PACS warns that there are more."""
         body = bytearray()
-        with self._get("QIDO-RS", path, "application/dicom+json", query) as response:
+        url = f"{path}?{urlencode(query, safe='*,', quote_via=quote)}"  # Orthanc reads no escapes
+        with self._get("QIDO-RS", url, "application/dicom+json") as response:
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > MAX_PAGE_BYTES:
@@ -134,12 +135,10 @@ class _Session:
         return len(paths)
 
     @contextmanager
-    def _get(
-        self, service: str, path: str, accept: str, query: Mapping[str, Any] | None = None
-    ) -> Iterator[httpx.Response]:
+    def _get(self, service: str, path: str, accept: str) -> Iterator[httpx.Response]:
         self._pace.wait()
         try:
-            with self._client.stream("GET", path, params=query, headers={"Accept": accept}) as got:
+            with self._client.stream("GET", path, headers={"Accept": accept}) as got:
                 if not got.is_success:
                     refusal = _NotAcceptable if got.status_code == 406 else RetryLater
                     check = "authorization" if got.status_code in (401, 403) else "pacs"
@@ -156,5 +155,4 @@ class _Session:
 
 
 def _value(item: Mapping[str, Any], keyword: str) -> str:
-    values = item.get(f"{keyword_dict[keyword]:08X}", {}).get("Value") or [""]
-    return as_text(values[0])
+    return as_text(item.get(f"{keyword_dict[keyword]:08X}", {}).get("Value"))

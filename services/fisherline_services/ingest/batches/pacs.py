@@ -1,7 +1,7 @@
 """What a batch needs of a PACS, whichever protocol it speaks."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableSequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import StrEnum
@@ -69,5 +69,7 @@ def add_match(matches: dict[str, Match], level: Level, match: Match) -> None:
 
 
 def as_text(value: object) -> str:
-    """A value that any database and any later query can hold."""
-    return "".join(filter(str.isprintable, str("" if value is None else value)[:256])).strip()
+    """One value or several, as text that any database and any later query can hold."""
+    values = value if isinstance(value, MutableSequence) else [value]
+    text = "\\".join(str(each).strip() for each in values if each is not None)
+    return "".join(filter(str.isprintable, text[:256]))

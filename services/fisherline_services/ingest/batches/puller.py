@@ -88,7 +88,8 @@ class Puller:
             pulls.finish(tx, batch.id)
             pulled = batches.find(tx, batch.id)
         assert pulled
-        log.info("batch pulled", batch=batch.id, found=pulled.found, fates=dict(pulled.counts))
+        totals = {fate.value: count for fate, count in pulled.counts.items()}
+        log.info("batch pulled", batch=batch.id, found=pulled.found, **totals)
 
     def _pull(self, batch: Due, study_uid: str, last_try: bool) -> None:
         study = StudyPull(self._site, study_uid)

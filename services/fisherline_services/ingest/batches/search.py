@@ -1,7 +1,7 @@
 """Finding every study of a day in a PACS that may cut its answers off without saying so.
 
 An answer shorter than one already given was not cut off. Any other is checked by asking for it
-again in parts: by the time of day, and where that is not enough, by the end of the patient id.
+again in parts: by the time of day, and by the end of the patient id.
 """
 
 import re
@@ -14,7 +14,7 @@ from statistics import median_low
 from fisherline.errors import RetryLater
 from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Session
 
-MAX_QUERIES_A_DAY = 5000
+MAX_QUERIES_A_DAY = 20_000
 DOUBT = (
     "The PACS may have cut its answer off, and narrower queries could not rule that out."
     " Raise its limit on query results, and run the batch again."
@@ -23,7 +23,7 @@ DOUBT = (
 _LAST_SECOND = 86_399
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d)?")
 _ID_CHARACTERS = string.digits + string.ascii_letters + "-_./"
-_RETURNED = dict.fromkeys(("StudyInstanceUID", "AccessionNumber", "StudyTime", "PatientID"), "")
+_RETURNED = ("StudyInstanceUID", "AccessionNumber", "StudyTime", "PatientID", "ModalitiesInStudy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,23 +33,29 @@ class Found:
 
 
 def find_studies(session: Session, day: date, modalities: Iterable[str]) -> Found:
-    accessions: dict[str, str] = {}
-    sure = True
-    for modality in modalities:
-        search = _Search(session, {"StudyDate": f"{day:%Y%m%d}", "ModalitiesInStudy": modality})
-        sure &= search.run()
-        accessions |= {uid: match["AccessionNumber"] for uid, match in search.found.items()}
+    """The studies that have one of the modalities, or whose modalities the PACS does not give.
+
+    We filter, since an archive that applies its limit before this filter, as Orthanc does, cuts
+    answers off at lengths that say nothing about the limit.
+    """
+    search, wanted = _Search(session, day), {"", *modalities}
+    sure = search.run()
+    accessions = {
+        uid: match["AccessionNumber"]
+        for uid, match in search.found.items()
+        if wanted.intersection(match["ModalitiesInStudy"].split("\\"))
+    }
     return Found(accessions, "" if sure else DOUBT)
 
 
 class _Search:
     """Each way of splitting returns whether all of its parts were shown to be whole."""
 
-    def __init__(self, session: Session, query: Match) -> None:
+    def __init__(self, session: Session, day: date) -> None:
         self.found: dict[str, Match] = {}
         self._found_again: set[str] = set()
         self._session = session
-        self._query = query
+        self._query = {**dict.fromkeys(_RETURNED, ""), "StudyDate": f"{day:%Y%m%d}"}
         self._longest = 2  # no PACS stops at one match
         self._queries = 0
 
@@ -57,11 +63,10 @@ class _Search:
         first = self._ask()
         if self._is_whole(first):
             return True
-        sure = self._proves(first, lambda: self._by_time(0, _LAST_SECOND, first))
-        if sure and len(self.found) == len(first.by_uid) and not first.said_cut_off:
-            return True
-        # It does cut off, so studies with no time may still be hidden.
-        return self._proves(first, lambda: self._by_patient("", first)) or sure
+        # Both, since a study may have no time, or no patient id.
+        by_time = self._proves(first, lambda: self._by_time(0, _LAST_SECOND, first))
+        by_patient = self._proves(first, lambda: self._by_patient("", first))
+        return by_time or by_patient
 
     def _proves(self, whole: Matches, split: Callable[[], bool]) -> bool:
         """A PACS that does not understand the narrower queries may simply answer nothing."""
@@ -106,7 +111,7 @@ class _Search:
                 f"{MAX_QUERIES_A_DAY:,} queries did not find all of a day's studies."
                 " Raise the PACS's limit on query results."
             )
-        answer = self._session.find(Level.STUDY, {**_RETURNED, **self._query, **narrower})
+        answer = self._session.find(Level.STUDY, {**self._query, **narrower})
         self.found |= answer.by_uid
         self._found_again.update(answer.by_uid)
         self._longest = max(self._longest, len(answer.by_uid))

@@ -1,6 +1,6 @@
 """Batches pulled from the PACS, and files seen in watched folders."""
 
-from sqlalchemy import Column, Date, Double, Table, Text
+from sqlalchemy import Column, Date, Double, LargeBinary, Table, Text
 
 from fisherline.domain.batches import Retrieval, Stage
 from fisherline.ledger.schema.columns import (
@@ -48,9 +48,10 @@ watched_files = Table(
     "watched_files",
     metadata,
     Column("folder", Text, primary_key=True),
-    Column("name", Text, primary_key=True),
+    Column("name_sha256", Text, primary_key=True),  # a path may be too long for an index
+    Column("name", LargeBinary, nullable=False),  # and need not be text
     words("version"),  # its size and times when it was read; empty if it was missing
-    words("read_with"),  # the manifest that lists it, or else its own name
+    Column("read_with", LargeBinary, nullable=False),  # the manifest that lists it, or itself
 )
 
 # Work that one replica does at a time.

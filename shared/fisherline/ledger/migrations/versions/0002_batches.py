@@ -49,10 +49,11 @@ def upgrade() -> None:
     op.create_table(
         "watched_files",
         sa.Column("folder", sa.Text(), nullable=False),
-        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("name_sha256", sa.Text(), nullable=False),
+        sa.Column("name", sa.LargeBinary(), nullable=False),
         sa.Column("version", sa.Text(), server_default="", nullable=False),
-        sa.Column("read_with", sa.Text(), server_default="", nullable=False),
-        sa.PrimaryKeyConstraint("folder", "name", name=op.f("watched_files_pk")),
+        sa.Column("read_with", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("folder", "name_sha256", name=op.f("watched_files_pk")),
     )
     op.create_table(
         "batch_studies",
