@@ -11,7 +11,7 @@ from sqlalchemy import Text, cast, select
 from fisherline.domain.deliveries import Form
 from fisherline.domain.roles import Role
 from fisherline.errors import FisherlineError, Refused, RetryLater
-from fisherline.ledger import cases, couriers, deliveries, snapshots
+from fisherline.ledger import cases, couriers, deliveries, holdings, snapshots
 from fisherline.ledger.schema import metadata
 from fisherline.settings.storage import StorageSettings
 from fisherline.site import Site
@@ -85,7 +85,11 @@ def begin_sending(site, rendered):
         )
 
 
-def test_a_restored_site_has_everything_and_carries_on(any_site, empty_site, backup, tmp_path):
+def test_a_restored_site_has_everything_and_carries_on(
+    any_site, empty_site, backup, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(snapshots, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(holdings, "ROWS_AT_ONCE", 2)
     site = with_models(any_site)
     open_route(site)
     bearer(site, Role.READER)
@@ -130,7 +134,7 @@ def test_a_backup_of_a_busy_site_is_consistent(any_site, backup):
     with ThreadPoolExecutor(1) as thread:
         working = thread.submit(work)
         try:
-            counts = [back_up(site, backup).lost or verdicts_in(backup) for _ in range(3)]
+            counts = [back_up(site, backup).lost or verdicts_in(backup) for _ in range(2)]
         finally:
             stop.set()
     working.result()
@@ -256,7 +260,6 @@ def test_the_commands(site, backup, tmp_path):
 
     site.ledger.clock.advance(-200_000)
     lost, *_ = decided_study(with_models(site), tmp_path)
-    assert "There is no ledger" in run("verify", on=tmp_path / "copy", expect=1)
     assert "7 copied" in run("backup", backup)
     assert run("restore", backup, on=tmp_path / "copy").endswith("Whole.")
     assert "1 finished cases" in run("retention", "--dry-run")

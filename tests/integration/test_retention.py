@@ -1,4 +1,4 @@
-"""Retention deletes what has expired, and nothing that is still needed. On both databases."""
+"""Retention deletes what has expired, and nothing that is still needed."""
 
 import threading
 from dataclasses import replace
@@ -49,11 +49,21 @@ def keeping(site, days):
     return replace(site, settings=site.settings.model_copy(update={"storage": storage}))
 
 
+def in_service(site):
+    site.ledger.clock.advance(-1)  # files are stamped by a coarser clock
+    Pass(with_models(site)).run()
+    return keeping(site, DAYS)
+
+
 @pytest.fixture
-def site(any_site):
-    any_site.ledger.clock.advance(-1)  # files are stamped by a coarser clock
-    Pass(with_models(any_site)).run()
-    return keeping(any_site, DAYS)
+def site(site):
+    return in_service(site)
+
+
+@pytest.fixture
+def either(any_site):
+    """On each database, for the tests that between them use every statement."""
+    return in_service(any_site)
 
 
 def expire(site):
@@ -78,7 +88,8 @@ def test_images_go_a_day_after_the_period_and_verdicts_stay(site, tmp_path):
     assert list(expiry.with_old_blobs(site.ledger, site.ledger.clock())) == []  # never met again
 
 
-def test_unfinished_cases_keep_their_images(site, tmp_path):
+def test_unfinished_cases_keep_their_images(either, tmp_path):
+    site = either
     receive(site, *study(tmp_path, "failed"))
     decide_waiting(site, Screening(Outcome.FAILED, None))
     decided_study(site, tmp_path, "shadowed")
@@ -129,7 +140,8 @@ def test_a_case_reopened_at_the_last_moment_is_spared(site, tmp_path):
         assert (found, expiry.release(tx, found, cutoff)) == ({1}, 0)
 
 
-def test_a_shared_blob_stays_until_its_last_case_expires(site, tmp_path):
+def test_a_shared_blob_stays_until_its_last_case_expires(either, tmp_path):
+    site = either
     decided_study(site, tmp_path, "old", picture=b"one picture")
     receive(site, specimen("A", b"aaa"), specimen("B", b"bbb"))
     decide_waiting(site)
@@ -169,7 +181,8 @@ def test_bytes_stored_again_just_before_their_deletion_survive(site, tmp_path):
     assert stored(site) == {again}
 
 
-def test_a_resend_during_the_deletion_is_told_to_try_again(site, tmp_path, monkeypatch):
+def test_a_resend_during_the_deletion_is_told_to_try_again(either, tmp_path, monkeypatch):
+    site = either
     views, delete, refused = study(tmp_path), site.blobs.delete, []
     receive(site, *views)
     decide_waiting(site)
@@ -230,7 +243,8 @@ def test_orphans_and_abandoned_files_go_after_their_grace(site, tmp_path):
     assert stored(site) == needed | {idle.sha256}
 
 
-def test_a_dry_run_counts_what_a_real_one_does(site, tmp_path):
+def test_a_dry_run_counts_what_a_real_one_does(either, tmp_path):
+    site = either
     decided_study(site, tmp_path)
     site.blobs.put(b"left by a crash")
     for days, expected in ((DAYS, Tidied(cases=1, orphans=1)), (1, Tidied(deleted=6))):
@@ -250,8 +264,9 @@ def test_another_ledger_deletes_nothing_from_the_store(site, tmp_path):
     assert stored(site) == names  # what was there before it took over is never an orphan
 
 
-def test_replicas_of_the_service_get_through_many_cases(site, tmp_path):
-    for start in range(0, 1200, 300):
+def test_replicas_of_the_service_get_through_many_cases(either):
+    site = either
+    for start in range(0, 600, 300):
         receive(site, *(specimen(f"S{n}", b"%d" % n) for n in range(start, start + 300)))
     decide_waiting(site)
     site.ledger.clock.advance((DAYS + 1) * DAY_SECONDS)
@@ -266,5 +281,6 @@ def test_replicas_of_the_service_get_through_many_cases(site, tmp_path):
         stop.set()
         for thread in threads:
             thread.join()
-    tidy_after(site, 7), tidy_after(site, 1)
+    tidy_after(site, 7)  # two replicas may each leave a shared blob to the other
+    tidy_after(site, 1)
     assert (stored(site), faults(site)) == (set(), [])

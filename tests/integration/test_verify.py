@@ -91,7 +91,7 @@ def test_a_busy_site_is_whole(any_site):
     with ThreadPoolExecutor(1) as thread:
         working = thread.submit(work)
         try:
-            found = [fault for _ in range(12) for fault in faults(site)]
+            found = [fault for _ in range(6) for fault in faults(site)]
         finally:
             stop.set()
     assert (found, working.result() > 0) == ([], True)

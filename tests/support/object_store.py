@@ -53,6 +53,7 @@ class ObjectStore(Server):
             options |= {f"{part}.port": free_port(), f"{part}.port.grpc": free_port()}
         command = [weed, "server", *(f"-{name}={value}" for name, value in options.items())]
         super().__init__(command, self.folder / "weed.log", cwd=self.folder)
+        self._grpc_ports = [port for name, port in options.items() if name.endswith(".grpc")]
         self.client = boto3.Session(self.access_key, self.secret_key, None, "us-east-1").client(
             "s3",
             endpoint_url=self.endpoint,
@@ -65,7 +66,9 @@ class ObjectStore(Server):
         with suppress(BotoCoreError, ClientError):
             if not self.client.list_buckets()["Buckets"]:
                 self.client.create_bucket(Bucket=BUCKET)
-            return self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            for _ in range(2):  # a new server stalls on its second write, for some seconds
+                self.client.put_object(Bucket=BUCKET, Key="ready", Body=b"ready")
+            return True
         return False
 
     def new_storage(self):
@@ -80,3 +83,6 @@ class ObjectStore(Server):
     def remove(self):
         self.kill()
         shutil.rmtree(self.folder)
+        for port in self._grpc_ports:  # it makes a socket file beside each, wherever `dir` is
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                leftover.unlink()

@@ -5,8 +5,10 @@ from itertools import chain
 from pathlib import Path
 
 from fisherline.errors import Refused
+from fisherline.ledger import audit as trail
 from fisherline.site import LEDGER_FILE, Site
-from fisherline.upkeep.verification import Verification
+from fisherline.upkeep.verification import Verification, require_ledger
+from fisherline_services.cli.terminal import command_line_actor, printable
 
 FAULTS_SHOWN = 200
 
@@ -17,6 +19,13 @@ def site_in(folder: Path) -> Site:
         if (each / LEDGER_FILE).is_file():
             return Site.in_folder(each)
     raise Refused(folder, "holds no ledger. Name a backup, a data folder or an --out of `screen`.")
+
+
+def put_on_record(site: Site, action: str, detail: object = "") -> None:
+    """Add what the user is doing to the audit trail of a site, which must exist."""
+    require_ledger(site)
+    with site.ledger.write() as tx:
+        trail.record(tx, command_line_actor(), action, printable(str(detail)))
 
 
 def audit(site: Site, replayed: int | None = 0) -> bool:
@@ -32,7 +41,7 @@ def audit(site: Site, replayed: int | None = 0) -> bool:
     found = 0
     for found, fault in enumerate(faults, 1):
         if found <= FAULTS_SHOWN:
-            print(_printable(f"{fault.what}\n  {fault.remedy}"), flush=True)
+            print(f"{printable(fault.what)}\n  {fault.remedy}", flush=True)
     if found > FAULTS_SHOWN:
         print(f"… and {found - FAULTS_SHOWN:,} more.")
     for what, count in sum(counts, Counter[str]()).items():
@@ -42,8 +51,3 @@ def audit(site: Site, replayed: int | None = 0) -> bool:
     else:
         print("Whole." if verification.checked["cases"] else "Whole. The ledger has no cases.")
     return not found
-
-
-def _printable(text: str) -> str:
-    """A file's name need not be UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

@@ -40,7 +40,7 @@ def reprieve(tx: Transaction, blob: str) -> bool:
 
 
 def count_due(tx: Transaction) -> int:
-    return tx.execute(select(func.count()).select_from(discards).where(_due(tx))).scalar_one()
+    return int(tx.execute(select(func.count(discards.c.blob)).where(_due(tx))).scalar_one())
 
 
 def due(tx: Transaction, limit: int) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from sqlalchemy import delete, exists, func, select, tuple_, update
+from sqlalchemy import delete, select, tuple_, update
 
 from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
@@ -34,22 +34,21 @@ def with_old_blobs(ledger: Ledger, cutoff: float) -> Iterator[set[int]]:
 
 def expired(tx: Transaction, case_ids: Collection[int], cutoff: float) -> set[int]:
     """Those of the cases that are finished, and to which nothing has happened since `cutoff`."""
-    query = select(cases.c.id, cases.c.state, cases.c.outcome).where(
-        tx.among(cases.c.id, case_ids),
-        func.coalesce(cases.c.decided_at, cases.c.received_at) < cutoff,
-        ~exists().where(inputs.c.case_id == cases.c.id, inputs.c.received_at >= cutoff),
-        ~exists().where(events.c.case_id == cases.c.id, events.c.at >= cutoff),
+    # Conditions are selected and not filtered on, so that each table is read by its case ids.
+    is_finished = (cases.c.state == State.WITHDRAWN) | (
+        (cases.c.state == State.DECIDED) & (cases.c.outcome != Outcome.FAILED)
     )
-    # States are compared here, so that every table is read through its index of cases.
-    finished = {
-        case_id
-        for case_id, state, outcome in tx.execute(query)
-        if state == State.WITHDRAWN or (state == State.DECIDED and outcome != Outcome.FAILED)
-    }
-    for table, is_open in ((runs, case_moves.OPEN_RUN), (deliveries, UNSENT)):
-        work = select(table.c.case_id, is_open).where(tx.among(table.c.case_id, finished))
-        finished -= {case_id for case_id, unfinished in tx.execute(work) if unfinished}
-    return finished
+    left = set(case_ids)
+    for case_id, reason_to_stay in (
+        (cases.c.id, ~is_finished | (cases.c.decided_at >= cutoff)),
+        (inputs.c.case_id, inputs.c.received_at >= cutoff),
+        (events.c.case_id, events.c.at >= cutoff),
+        (runs.c.case_id, case_moves.OPEN_RUN),
+        (deliveries.c.case_id, UNSENT),
+    ):
+        rows = tx.execute(select(case_id, reason_to_stay).where(tx.among(case_id, left)))
+        left -= {found for found, stays in rows if stays}
+    return left
 
 
 def release(tx: Transaction, case_ids: Collection[int], cutoff: float) -> int:
@@ -63,6 +62,6 @@ def release(tx: Transaction, case_ids: Collection[int], cutoff: float) -> int:
     shown = delete(pictures).where(tx.among(pictures.c.case_id, case_ids))
     had = [*had, *tx.execute(shown.returning(pictures.c.case_id, pictures.c.blob))]
     released = {case_id for case_id, blob in had if blob}
-    case_moves.note(tx, released, "Its retention period ended. Its images and cells were deleted.")
+    case_moves.note(tx, released, "Its retention period ended, so its images are no longer kept.")
     discards.add(tx, {blob for _, blob in had if blob})
     return len(released)

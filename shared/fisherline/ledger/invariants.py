@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Select, exists, func, or_, select
+from sqlalchemy import ColumnElement, Select, func, select, true
 
 from fisherline.domain.lifecycle import RunState, State
 from fisherline.ledger import tallies
@@ -70,44 +70,58 @@ def file_damage(tx: Transaction) -> list[str]:
 
 
 def _rules() -> dict[str, Select[*tuple[Any, ...]]]:
-    earlier = verdicts.alias("earlier")
-    latest = select(func.max(earlier.c.id)).where(~earlier.c.shadow)
-    latest_of_case = latest.where(earlier.c.case_id == cases.c.id).scalar_subquery()
-    one_before = latest.where(earlier.c.case_id == verdicts.c.case_id, earlier.c.id < verdicts.c.id)
-    with_verdict = select(cases.c.id).join(verdicts, verdicts.c.id == cases.c.verdict_id)
-    open_runs = select(func.count().filter(OPEN_RUN, ~runs.c.shadow))
-    open_runs = open_runs.where(runs.c.case_id == cases.c.id)
-    has_verdict = exists().where(verdicts.c.run_id == runs.c.id)
-    has_parts = exists().where(delivery_parts.c.delivery_id == deliveries.c.id)
-    is_screening = cases.c.state == State.SCREENING
-    return {
-        "Its current verdict is not its latest.": select(cases.c.id).where(
-            cases.c.verdict_id.is_distinct_from(latest_of_case)
+    """Written so that neither database is drawn to an index other than that of case ids."""
+    other = verdicts.alias("other")
+    latest = select(func.max(other.c.id + 0)).where(~other.c.shadow)
+    latest_of_case = latest.where(other.c.case_id == cases.c.id).scalar_subquery()
+    one_before = latest.where(other.c.case_id == verdicts.c.case_id, other.c.id + 0 < verdicts.c.id)
+    open_runs = _count(runs.c.case_id == cases.c.id, OPEN_RUN & ~runs.c.shadow)
+    parts = _count(delivery_parts.c.delivery_id == deliveries.c.id)
+
+    def differs_from_verdict(name: str) -> ColumnElement[bool]:
+        current = select(verdicts.c[name]).where(verdicts.c.id == cases.c.verdict_id)
+        return cases.c[name].is_distinct_from(current.scalar_subquery())
+
+    rules = {
+        "Its current verdict is not its latest.": (
+            cases.c.id,
+            cases.c.verdict_id.is_distinct_from(latest_of_case),
         ),
-        "Its outcome or score is not that of its verdict.": with_verdict.where(
-            or_(
-                *(cases.c[name].is_distinct_from(verdicts.c[name]) for name in ("outcome", "score"))
-            )
+        "Its outcome or score is not that of its verdict.": (
+            cases.c.id,
+            differs_from_verdict("outcome") | differs_from_verdict("score"),
         ),
-        "It is decided, but its verdict is for another revision.": with_verdict.where(
-            cases.c.state + "" == State.DECIDED, verdicts.c.revision != cases.c.revision
+        "It is decided, but its verdict is for another revision.": (
+            cases.c.id,
+            (cases.c.state == State.DECIDED) & differs_from_verdict("revision"),
         ),
-        "A verdict does not supersede the one before it.": select(verdicts.c.case_id).where(
-            ~verdicts.c.shadow, verdicts.c.supersedes.is_distinct_from(one_before.scalar_subquery())
+        "It needs one open run while it is screening, and none otherwise.": (
+            cases.c.id,
+            (cases.c.state == State.SCREENING) != (open_runs == 1),
         ),
-        "It needs one open run while it is screening, and none otherwise.": select(
-            cases.c.id
-        ).where(is_screening != (open_runs.scalar_subquery() == 1)),
-        "It is collecting, and will never be frozen.": select(cases.c.id).where(
-            cases.c.state == State.COLLECTING, cases.c.freeze_at.is_(None)
+        "It is collecting, and will never be frozen.": (
+            cases.c.id,
+            (cases.c.state == State.COLLECTING) & cases.c.freeze_at.is_(None),
         ),
-        "A run is done without a verdict, or has one without being done.": select(
-            runs.c.case_id
-        ).where((runs.c.state == RunState.DONE) != has_verdict),
-        "A report that was rendered and is still to be sent is gone.": select(
-            deliveries.c.case_id
-        ).where(UNSENT.is_(True), deliveries.c.report_id.is_not(None), ~has_parts),
+        "A verdict does not supersede the one before it.": (
+            verdicts.c.case_id,
+            ~verdicts.c.shadow
+            & verdicts.c.supersedes.is_distinct_from(one_before.scalar_subquery()),
+        ),
+        "A run is done without a verdict, or has one without being done.": (
+            runs.c.case_id,
+            (runs.c.state == RunState.DONE) != (_count(verdicts.c.run_id == runs.c.id) == 1),
+        ),
+        "A report that was rendered and is still to be sent is gone.": (
+            deliveries.c.case_id,
+            UNSENT & deliveries.c.report_id.is_not(None) & (parts == 0),
+        ),
     }
+    return {what: select(case).where(wrong.is_(True)) for what, (case, wrong) in rules.items()}
+
+
+def _count(related: ColumnElement[bool], *which: ColumnElement[bool]) -> ColumnElement[int]:
+    return select(func.count().filter(true(), *which)).where(related).scalar_subquery()
 
 
 _RULES = _rules()

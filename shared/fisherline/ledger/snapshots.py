@@ -18,7 +18,7 @@ from fisherline.ledger.schema.screening import cases, runs, verdicts
 from fisherline.ledger.schema.storage import upkeep
 from fisherline.ledger.transaction import Transaction
 
-ROWS_AT_ONCE = 2000
+ROWS_AT_ONCE = 500
 
 
 def exists(ledger: Ledger) -> bool:
@@ -41,19 +41,17 @@ def see_one_snapshot(tx: Transaction) -> None:
 
 def save(source: Ledger, target: Ledger) -> None:
     """Copy a live ledger, without holding up its writers, into a new one on SQLite."""
-    with source.read() as tx:
-        see_one_snapshot(tx)
-        live = tx.connection.connection.driver_connection
-        if not isinstance(live, sqlite3.Connection):
-            with target.write() as into:
-                copy(tx, into)
-            return
-        try:
-            with closing(target.engine.raw_connection()) as new:
-                assert isinstance(new.driver_connection, sqlite3.Connection)
-                live.backup(new.driver_connection)
-        except sqlite3.Error as error:
-            raise RetryLater(f"The ledger cannot be copied just now: {error}.") from error
+    if source.engine.name != "sqlite":
+        # In this order, or PostgreSQL would end the idle reader during a long commit.
+        with target.write() as into, source.read() as tx:
+            see_one_snapshot(tx)
+            copy(tx, into)
+        return
+    try:
+        with source.read() as tx, closing(target.engine.raw_connection()) as new:
+            tx.connection.connection.backup(new.driver_connection)  # by pages, which is quicker
+    except sqlite3.Error as error:
+        raise RetryLater(f"The ledger cannot be copied just now: {error}.") from error
 
 
 def is_empty(tx: Transaction) -> bool:
@@ -96,7 +94,8 @@ def _copy_table(each: Table, source: Transaction, target: Transaction) -> None:
     is_json = {c.name: isinstance(c.type, JSON) for c in each.columns}
     read = [cast(c, Text).label(c.name) if is_json[c.name] else c for c in each.columns]
     written = [column(c.name, None if is_json[c.name] else c.type) for c in each.columns]
+    insert = table(each.name, *written).insert()
     query = select(*read).order_by(*each.primary_key)  # a verdict follows the one it supersedes
     rows = source.execute(query.execution_options(yield_per=ROWS_AT_ONCE))
     for some in rows.mappings().partitions():
-        target.execute_many(table(each.name, *written).insert(), [dict(row) for row in some])
+        target.execute_many(insert, [dict(row) for row in some])

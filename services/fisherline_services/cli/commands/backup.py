@@ -17,8 +17,11 @@ def backup(
 ) -> None:
     """Copy the ledger and its blobs into a folder. The services may keep running."""
     from fisherline.upkeep.backup import back_up
+    from fisherline_services.cli.auditing import put_on_record
 
-    blobs = back_up(open_site(config), folder)
+    site = open_site(config)
+    put_on_record(site, "back up", folder.absolute())
+    blobs = back_up(site, folder)
     print(
         f"Backed up the ledger to {folder}. Blobs: {blobs.new:,} copied,"
         f" {blobs.present:,} already there, {blobs.removed:,} no longer needed."
@@ -41,6 +44,7 @@ def restore(
 
     site = open_site(config)
     restored = backup.restore(folder, site)
+    auditing.put_on_record(site, "restore", folder.absolute())
     print(
         f"Restored the ledger, up to verdict {restored.last_verdict_id}."
         f" Blobs: {restored.blobs.new:,} copied, {restored.blobs.present:,} already there.\n"
@@ -49,7 +53,7 @@ def restore(
     if restored.paused:
         print(
             f"These destinations are paused: {', '.join(restored.paused)}. They may have later"
-            " reports than this ledger knows of. When ready, run `fisherline delivery resume`."
+            " reports than this ledger knows of. When ready: `fisherline delivery resume NAME`."
         )
     if not auditing.audit(site):
         raise typer.Exit(1)

@@ -23,10 +23,12 @@ def retention(
     from fisherline.upkeep.ownership import disown
     from fisherline.upkeep.retention import Pass
     from fisherline.upkeep.verification import require_ledger
+    from fisherline_services.cli.auditing import put_on_record
 
     site = open_site(config)
     require_ledger(site)
     if adopt:
+        put_on_record(site, "adopt blob store")
         disown(site)
     done = Pass(site, dry_run=dry_run, sweep_now=True).run()
     if dry_run:
