@@ -90,8 +90,8 @@ def _is_expected(flight: Flight, up_to_it: Sequence[Flight]) -> bool:
     """Suspicious, seen whole, and scored as the same model scored it before."""
     if flight.score is None:
         return False
-    # A site may have set the threshold above even this case, so the score alone may do.
-    is_suspicious = not flight.reasons if flight.outcome == Outcome.FLAGGED else flight.score > 0.5
+    # A cautious model may not flag even this case, and then its score will do.
+    is_suspicious = not flight.reasons if flight.outcome == Outcome.FLAGGED else flight.score >= 0.5
     scores = [
         log_odds(e.score) for e in up_to_it if e.model == flight.model and e.score is not None
     ]

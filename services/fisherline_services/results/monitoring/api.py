@@ -2,7 +2,6 @@
 
 from typing import Annotated
 
-import orjson
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 
@@ -43,7 +42,7 @@ class GivenDiagnoses(BaseModel):
 
 
 def _answer(**members: object) -> Response:
-    return Response(as_json(members, orjson.OPT_NON_STR_KEYS), media_type="application/json")
+    return Response(as_json(members), media_type="application/json")
 
 
 @router.get("/models")
