@@ -92,6 +92,21 @@ def test_a_pacs_gets_nothing_that_it_could_not_file(site, pacs, tmp_path):
     assert not sent(site, "S1") and not sent(site, "1.2")
 
 
+def test_a_late_image_amends_the_report_in_the_same_study(site, pacs, tmp_path):
+    *early, late = dicom_study(tmp_path)
+    office = open_office(site, {"name": "pacs", "url": pacs.url})
+    receive(site, *early)
+    site.ledger.clock.advance(site.settings.ingest.quiet_seconds)
+    with site.ledger.write() as tx:
+        cases.freeze_due(tx, 1)
+    decide_waiting(site, FAILED)
+    drain(office)
+    deliver(site, office, late, late)
+    first, amended = (report for report, _ in pacs.received)
+    assert amended.StudyInstanceUID == first.StudyInstanceUID
+    assert first.SOPInstanceUID in str(amended.PredecessorDocumentsSequence[0])
+
+
 def test_a_pacs_is_told_of_a_merge_and_of_a_cancellation(site, pacs, tmp_path):
     study = [replace(each, patient=Patient("A"), accession="A1") for each in dicom_study(tmp_path)]
     office = open_office(site, {"name": "pacs", "url": pacs.url})

@@ -47,6 +47,7 @@ FORMS = {
     "LF": CLEAN.replace("\r", "\n"),
     "CRLF": CLEAN.replace("\r", "\r\n"),
     "mixed line ends": CLEAN.replace("\rOBR", "\nOBR"),
+    "indented": CLEAN.replace("\r", "\n    "),
     "no last line end": CLEAN.rstrip(),
     "blank lines": "\r\n" + CLEAN.replace("\r", "\r\n\r\n"),
     "byte-order mark": "\ufeff" + CLEAN,

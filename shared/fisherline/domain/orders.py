@@ -44,6 +44,11 @@ class Order:
     patient: Patient = Patient()
     urgent: bool = False
 
+    @property
+    def number(self) -> str:
+        """The placer's, or else the filler's."""
+        return (self.placer or self.filler)[0]
+
 
 @dataclass(frozen=True, slots=True)
 class Instruction:

@@ -82,19 +82,18 @@ class Header:
 @dataclass(frozen=True, slots=True)
 class Segment:
     name: str
-    _fields: Any
+    _fields: list[Any]
     _delimiters: str
     _encoding: str
 
     def repetitions(self, number: int) -> list[tuple[str, ...]]:
         """The components of each repetition of a field: of each, its first subcomponent."""
-        field = self._fields[number] if number < len(self._fields) else ()
-        return [
-            (self._value(each, number),)
-            if isinstance(each, str)
-            else tuple(self._value(component[0], number) for component in each)
-            for each in field
-        ]
+        found = []
+        for repetition in self._fields[number] if number < len(self._fields) else ():
+            is_plain = isinstance(repetition, str)
+            written = [repetition] if is_plain else [next(iter(each)) for each in repetition]
+            found.append(tuple(self._value(each, number) for each in written))
+        return found
 
     def components(self, number: int) -> tuple[str, ...]:
         return next(iter(self.repetitions(number)), ())
@@ -106,6 +105,8 @@ class Segment:
         if len(written) > MAX_VALUE_CHARACTERS:
             cause = f"{self.name}-{number} has a value of over {MAX_VALUE_CHARACTERS} characters."
             raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
+        if self._delimiters[3] not in written and written.isprintable():
+            return written.strip()
         mark = re.escape(self._delimiters[3])
         sequence = rf"{mark}([FSRETHN]|X(?:[0-9A-Fa-f]{{2}})+|\.br){mark}"
         try:
@@ -157,7 +158,7 @@ def read_segments(content: bytes, wanted: Collection[str], encoding: str) -> lis
         raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
     parsed = hl7.parse("\r".join([f"MSH{header.delimiters}{header.delimiters[0]}", *lines]))
     return [
-        Segment(line[:3], fields, header.delimiters, encoding)
+        Segment(line[:3], list(fields), header.delimiters, encoding)
         for line, fields in zip(lines, list(parsed)[1:], strict=True)
     ]
 
@@ -170,6 +171,8 @@ def escaped(value: Value, delimiters: str = USUAL_DELIMITERS) -> str:
     mark = delimiters[3]
     if value == NULL:
         return f"{mark}X2222{mark}"
+    if not value or value.isalnum():
+        return value
     letters = zip(delimiters, _ESCAPE_LETTERS, strict=True)
     text = value.translate({ord(each): f"{mark}{letter}{mark}" for each, letter in letters})
     return _CONTROLS.sub(lambda match: f"{mark}X{ord(match[0]):02X}{mark}", text)
@@ -213,7 +216,7 @@ def _encoding(header: Header, usual: str) -> str:
 def _lines(text: str, separator: str) -> list[str]:
     """A line feed ends a segment only where another begins, as notes may hold line feeds."""
     start = re.compile(rf"[A-Z][A-Z0-9]{{2}}(?:{re.escape(separator)}|$)")
-    ended = re.sub(rf"\n(?={start.pattern})", "\r", text)
+    ended = re.sub(rf"\n(?=[ \t]*{start.pattern})", "\r", text)
     if ended.count("\r") > MAX_SEGMENTS:
         cause = f"The message has over {MAX_SEGMENTS:,} segments. Split it."
         raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)

@@ -215,7 +215,8 @@ def _identity(segment: Segment, site: Conventions, *, required: bool = False) ->
 
 def _demographics(pid: Segment) -> dict[str, str]:
     """Only what the message states. A null is stated, as empty."""
-    name_parts = (pid.text(5, number).replace("^", " ") for number in range(1, 6))
+    written = pid.components(5)
+    name_parts = (component_of(written, number).replace("^", " ") for number in range(1, 6))
     sex = pid.text(8).upper()
     values = {
         5: ("name", "^".join(swap_name_order(name_parts)).rstrip("^")),

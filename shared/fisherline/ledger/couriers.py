@@ -209,8 +209,7 @@ def _next() -> Select[*tuple[Any, ...]]:
         earlier.c.destination == deliveries.c.destination,
         earlier.c.form == deliveries.c.form,
         earlier.c.id < deliveries.c.id,
-        # Written so that the case's few deliveries are read, and not the whole backlog.
-        earlier.c.state.not_in([s for s in DeliveryState if s is not DeliveryState.PENDING]),
+        (earlier.c.state == DeliveryState.PENDING).is_(True),  # so it is found by its case
     )
     columns = ("id", "form", "case_id", "verdict_id", "occasion", "report_id")
     return (

@@ -71,6 +71,9 @@ def reconcile(
             case_moves.make_urgent(tx, [row.id])
         if ties != before:
             _store(tx, row.id, before, ties)
+            for each in naming:
+                if each.id in ties and ties[each.id] is not before.get(each.id):
+                    case_moves.note(tx, [row.id], f"Order {each.order.number} {ties[each.id]}.")
             _follow(tx, row, set(ties.values()))
         was_joined = {order_id for order_id, tie in before.items() if tie is Tie.JOINED}
         if joined != was_joined or not joined.isdisjoint(revised):
@@ -100,9 +103,6 @@ def _store(
         .where(tx.among(orders.c.id, {*before, *ties}), orders.c.state != OrderState.CANCELLED)
         .values(state=case((has_case, OrderState.JOINED.value), else_=OrderState.WAITING.value))
     )
-    for order_id, tie in ties.items():
-        if tie is not before.get(order_id):
-            case_moves.note(tx, [case_id], f"Order {order_id} {tie}.")
 
 
 def _follow(tx: Transaction, row: CaseRow, ties: set[Tie]) -> None:

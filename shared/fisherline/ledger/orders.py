@@ -16,7 +16,7 @@ class Overdue:
     """An order whose images or table have not come in time."""
 
     id: int
-    number: str  # the placer's, or else the filler's
+    number: str
     order: Order
     received_at: float
     due_at: float
@@ -54,8 +54,8 @@ def overdue(tx: Transaction, limit: int = 100) -> list[Overdue]:
     return [
         Overdue(
             row.id,
-            row.placer_number or row.filler_number,
-            known_order(row).order,
+            (order := known_order(row).order).number,
+            order,
             row.received_at,
             row.due_at,
         )

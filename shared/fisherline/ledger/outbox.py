@@ -99,13 +99,12 @@ def withdraw(tx: Transaction, case_id: int) -> None:
 
 def cancel(tx: Transaction, which: ColumnElement[bool]) -> int:
     """Cancel those of the deliveries that are unsent, and return how many."""
-    # With the state in the condition, the whole backlog might be read to find one case's.
-    found = tx.execute(select(deliveries.c.id, UNSENT).where(which))
-    if unsent := [delivery_id for delivery_id, is_unsent in found if is_unsent]:
-        chosen = tx.among(deliveries.c.id, unsent) & UNSENT
-        tx.execute(update(deliveries).where(chosen).values(state=DeliveryState.CANCELLED))
-        tx.execute(delete(delivery_parts).where(tx.among(delivery_parts.c.delivery_id, unsent)))
-    return len(unsent)
+    # IS TRUE keeps the index of all unsent out of it, which would read the whole backlog.
+    cancelled = update(deliveries).where(which, UNSENT.is_(True))
+    cancelled = cancelled.values(state=DeliveryState.CANCELLED)
+    if found := tx.execute(cancelled.returning(deliveries.c.id)).scalars().all():
+        tx.execute(delete(delivery_parts).where(tx.among(delivery_parts.c.delivery_id, found)))
+    return len(found)
 
 
 def _set_route(tx: Transaction, route: Route, closed_after: int | None) -> None:

@@ -16,6 +16,8 @@ from fisherline.site import Site
 from fisherline_services.running import SECONDS_AFTER_TROUBLE
 
 FEED = "hl7"
+# Not shown to operators, since the rest of an ADT feed would bury the real refusals.
+_NOT_FOR_US = (Condition.UNSUPPORTED_MESSAGE_TYPE, Condition.UNSUPPORTED_EVENT_CODE)
 
 
 class Desk:
@@ -76,17 +78,13 @@ class Desk:
                 order_book.follow(tx, request.instructions, self._overdue_seconds)
             for change in request.changes if is_new else ():
                 patients.apply(tx, change)
-            tx.tally("hl7_messages", result="applied" if is_new else "duplicate")
+            disposition = Disposition.ADDED if is_new else Disposition.DUPLICATE
+            arrivals.account_for(tx, [Receipt(FEED, disposition)], FEED)
 
     def _keep_refusal(self, header: Header, problem: Unacceptable) -> None:
-        """Other types are only counted, since a whole ADT feed would bury real refusals."""
-        other_type = problem.condition in (
-            Condition.UNSUPPORTED_MESSAGE_TYPE,
-            Condition.UNSUPPORTED_EVENT_CODE,
-        )
-        source = f"HL7 message {header.raw(10)[:200]!a} from {header.raw(3)[:200]!a}"
-        with self._site.ledger.write() as tx:
-            tx.tally("hl7_messages", result="unsupported" if other_type else "refused")
-            if not other_type:
-                receipt = Receipt(source, Disposition.REFUSED, cause=problem.cause)
+        log.info("hl7 message refused", condition=problem.condition.name)
+        if problem.condition not in _NOT_FOR_US:
+            source = f"HL7 message {header.raw(10)[:200]!a} from {header.raw(3)[:200]!a}"
+            receipt = Receipt(source, Disposition.REFUSED, cause=problem.cause)
+            with self._site.ledger.write() as tx:
                 arrivals.account_for(tx, [receipt], FEED)
