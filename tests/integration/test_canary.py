@@ -128,5 +128,21 @@ def test_a_canary_that_nobody_sent_is_missed(lab):
     assert health(lab) == [Health.NOT_SENT]
 
 
+def test_none_is_sent_in_a_services_first_ten_minutes(lab):
+    started, waiting_at = lab.ledger.clock(), {}
+
+    class QuarterOfAnHour:
+        """Stands in for the event that stops a service, and makes time pass."""
+
+        def wait(self, seconds):
+            lab.ledger.clock.advance(seconds)
+            waiting_at[round(lab.ledger.clock() - started)] = len(waiting_runs(lab))
+            return lab.ledger.clock() > started + 900
+
+    parts(lab)["canary"](QuarterOfAnHour())
+    assert all(waiting == (seconds > 600) for seconds, waiting in waiting_at.items())
+    assert max(waiting_at) > 900
+
+
 def test_the_canary_can_be_turned_off(tmp_path):
     assert parts(new_site(tmp_path, monitoring={"canary_every_seconds": 0})) == {}
