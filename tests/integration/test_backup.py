@@ -262,7 +262,7 @@ def test_the_commands(site, backup, tmp_path):
     lost, *_ = decided_study(with_models(site), tmp_path)
     assert "7 copied" in run("backup", backup)
     assert run("restore", backup, on=tmp_path / "copy").endswith("Whole.")
-    assert "1 finished cases" in run("retention", "--dry-run")
+    assert "whose blobs go a day later: 1" in run("retention", "--dry-run")
     blob_file(backup, lost).unlink()
     assert f"{lost}) is missing. Copy the blob" in run("verify", backup, expect=1)
     run("verify", "--replay", "some", expect=2)

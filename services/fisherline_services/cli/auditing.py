@@ -45,7 +45,7 @@ def audit(site: Site, replayed: int | None = 0) -> bool:
     if found > FAULTS_SHOWN:
         print(f"… and {found - FAULTS_SHOWN:,} more.")
     for what, count in sum(counts, Counter[str]()).items():
-        print(f"{count:>11,} {what}")
+        print(f"{what.capitalize()}: {count:,}")
     if found:
         print(f"Not whole. Faults: {found:,}.")
     else:

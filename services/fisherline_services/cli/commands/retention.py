@@ -34,8 +34,8 @@ def retention(
     if dry_run:
         print("This is a dry run. Nothing was deleted.")
     if days := site.settings.storage.retention_days:
-        print(f"{done.cases:>11,} finished cases past {days} days; their blobs go a day later")
+        print(f"Cases past the {days}-day period, whose blobs go a day later: {done.cases:,}")
     else:
         print("Every case keeps its images, since storage.retention_days is not set.")
-    print(f"{done.orphans:>11,} orphan blobs, which go a day later")
-    print(f"{done.deleted:>11,} blobs {'due to be ' if dry_run else ''}deleted")
+    print(f"Orphan blobs, which go a day later: {done.orphans:,}")
+    print(f"Blobs {'due to be ' if dry_run else ''}deleted: {done.deleted:,}")
