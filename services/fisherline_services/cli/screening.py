@@ -47,7 +47,7 @@ def screen_paths(
     given = _read_models(model_files)
     with disk_errors(out):
         out.mkdir(parents=True, exist_ok=True, mode=0o700)
-    shared = bool({"data_dir", "database_url", "broker_url"} & settings.model_fields_set)
+    shared = _names_a_site(settings)
     home = Site.open(settings)
     own_ledger = settings.model_copy(update={"data_dir": out.absolute() / OWN_LEDGER})
     site = home if shared else Site.open(own_ledger)
@@ -75,6 +75,11 @@ def screen_paths(
     summary.show(outcomes, problems, out, earlier=len(reported) - len(feed.cases))
     failed = any(each.outcome == Outcome.FAILED for each in statuses)
     return bool(statuses) and not failed and not any(each.refused for each in problems)
+
+
+def _names_a_site(settings: Settings) -> bool:
+    places = (settings.database_url, settings.broker_url, settings.storage.url)
+    return "data_dir" in settings.model_fields_set or any(places)
 
 
 def _read_models(files: Sequence[Path]) -> dict[Kind, Model]:

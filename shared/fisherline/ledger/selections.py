@@ -26,7 +26,9 @@ class Status(NamedTuple):
 
 
 def every_case(tx: Transaction) -> list[int]:
-    return list(tx.execute(select(cases.c.id).order_by(cases.c.id)).scalars())
+    return list(
+        tx.execute(select(cases.c.id).where(~cases.c.canary).order_by(cases.c.id)).scalars()
+    )
 
 
 def statuses(tx: Transaction, case_ids: Collection[int]) -> list[Status]:
