@@ -1,0 +1,77 @@
+"""Whole commands, start-up included, on an input and on one ten times its size."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import pydicom
+
+from fisherline_workers.simulate.mammograms import simulate_study
+from tests.benchmarks import rig
+from tests.benchmarks.figure import Figure
+from tests.support.stack import FISHERLINE
+
+# A child starts with its parent's peak memory, so it is measured from a small go-between.
+MEASURED = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def run(folder, *arguments, **environment):
+    """Seconds, and the peak memory of its largest process in MB."""
+    shutil.rmtree(folder / "out", ignore_errors=True)
+    command = [FISHERLINE[0], "-c", MEASURED, *FISHERLINE, *arguments]
+    started = time.perf_counter()
+    peak_kb = subprocess.check_output(command, cwd=folder, env={**os.environ, **environment})
+    return time.perf_counter() - started, int(peak_kb) / 1024
+
+
+def tenfold(name, size, measure):
+    (small_s, small_mb), (large_s, large_mb) = measure(size), measure(10 * size)
+    name, peer = name.format(f"{10 * size:,}"), f"{size:,} of them"
+    yield Figure(name, large_s, "s", peer, small_s)
+    yield Figure("… peak memory", large_mb, "MB", peer, small_mb)
+
+
+def figures() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        model = rig.table_model(folder)
+        study = simulate_study(folder / "study", 7, mass=True, shape=rig.FULL_SIZE)
+        small = simulate_study(folder / "small", 7, mass=True, shape=(256, 192))
+        views = [pydicom.dcmread(path) for path in small.paths]
+
+        def screen(*arguments, **environment):
+            return run(folder, "screen", *arguments, "--out", "out", **environment)
+
+        def studies(count):
+            (folder / str(count)).mkdir()
+            rig.new_studies(views, folder / str(count), count)
+            return screen(str(count))
+
+        def specimens(count):
+            return screen(rig.new_table(folder, count), "--model", model)
+
+        def training(verb):
+            def measure(count):
+                table = rig.new_table(folder, count, labelled=True)
+                return run(folder, verb, "cytology", table, "--positive", "carcinoma")
+
+            return measure
+
+        yield Figure("`--help`", min(run(folder, "--help")[0] for _ in range(3)), "s")
+        cache = {"NUMBA_CACHE_DIR": str(folder / "numba")}
+        first, second = (screen(*study.paths, **cache)[0] for _ in range(2))
+        yield Figure(
+            "`screen` one full-size study, second run", second, "s", "first, compiling", first
+        )
+        yield from tenfold("`screen` {} studies", 30, studies)
+        yield from tenfold("`screen` {} table specimens", 2000, specimens)
+        for verb in ("train", "evaluate"):
+            yield from tenfold(f"`{verb} cytology`, {{}} specimens", 50, training(verb))

@@ -1,0 +1,148 @@
+"""Cases a second through Celery, Redis and PostgreSQL, with warm workers."""
+
+import multiprocessing
+import os
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from importlib import import_module
+
+import pydicom
+
+from fisherline.formats.sources import Options, discover
+from fisherline.ledger import cases, selections
+from fisherline.model_file import read_model
+from fisherline.settings.worker import WorkerSettings
+from fisherline_services.ingest.intake import Custody, Intake
+from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL, Pipeline
+from fisherline_workers.process import confine
+from fisherline_workers.simulate.mammograms import simulate_study
+from tests.benchmarks import rig
+from tests.benchmarks.figure import Figure
+from tests.support.servers import Server
+from tests.support.sites import activate
+
+ROUNDS = 3
+STUDIES, TIMES_OVER = 16, 4  # each is screened several times, to spare the disk
+SPECIMENS = 5000
+
+
+def rate(count, work):
+    """Of the median round. `work` prepares a round, and returns the part that is timed."""
+    rates = []
+    for _ in range(ROUNDS):
+        timed = work()
+        os.sync()
+        started = time.perf_counter()
+        timed()
+        rates.append(count / (time.perf_counter() - started))
+    return statistics.median(rates)
+
+
+@cache
+def pipeline():
+    return Pipeline(read_model(SHIPPED_MAMMOGRAPHY_MODEL))
+
+
+def screen_bare(inputs):
+    return pipeline().screen(inputs).outcome
+
+
+def bare_rate(submissions):
+    studies = [[each.input for each in submissions[at : at + 4]] for at in range(0, 4 * STUDIES, 4)]
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(2, spawn, confine, (WorkerSettings(),)) as pool:
+        list(pool.map(screen_bare, studies))
+        work = studies * TIMES_OVER
+        return rate(len(work), lambda: lambda: list(pool.map(screen_bare, work)))
+
+
+def until_decided(stack, count, begin):
+    total = rig.verdict_count(stack.site) + count
+
+    def timed():
+        begin()
+        rig.wait_for_verdicts(stack.site, total)
+
+    return timed
+
+
+def mammograms(stack):
+    study = simulate_study(stack.folder / "views", 1, mass=True, shape=rig.FULL_SIZE)
+    views = [pydicom.dcmread(path) for path in study.paths]
+    intake = Intake(stack.site, "benchmark", Custody.COPY)
+
+    def arrive(studies):
+        paths = rig.new_studies(views, stack.folder, studies)
+        found = list(discover(paths, Options()))
+        return until_decided(stack, studies, lambda: intake.receive(found)), found
+
+    def screen_stored():
+        def queue():
+            with stack.site.ledger.write() as tx:
+                cases.rescreen(tx, selections.every_case(tx), "For the benchmark.")
+
+        return until_decided(stack, STUDIES * TIMES_OVER, queue)
+
+    stack.start("worker")
+    for _ in range(TIMES_OVER):
+        timed, found = arrive(STUDIES)
+        timed()
+    one = rate(STUDIES * TIMES_OVER, screen_stored)
+    stack.start("worker")
+    screen_stored()()
+    two, bare = rate(STUDIES * TIMES_OVER, screen_stored), bare_rate(found)
+    name, unit = "Full-size studies, queued to committed verdict", "studies/s"
+    yield Figure(name, two, unit, "bare pipeline, same cores", bare)
+    yield Figure("The same, two workers", two, unit, "one worker", one)
+
+
+def stock_celery_rate(stack):
+    os.environ["STOCK_CELERY_URL"] = stack.redis.url.removesuffix("/0") + "/1"
+    peer = import_module("tests.benchmarks.stock_celery")
+    command = [sys.executable, "-m", "celery", "-A", peer.__name__, "worker", "-c", "2"]
+    worker = Server(command, stack.folder / "stock.log").start()
+
+    def run(count):
+        results = [peer.nothing.delay(number) for number in range(count)]
+        assert [each.get() for each in results] == list(range(count))
+
+    try:
+        run(100)
+        return rate(SPECIMENS, lambda: lambda: run(SPECIMENS))
+    finally:
+        worker.kill()
+
+
+def specimens(stack):
+    intake = Intake(stack.site, "benchmark", Custody.COPY)
+
+    def from_intake():
+        found = list(discover([rig.new_table(stack.folder, SPECIMENS)], Options()))
+        return until_decided(stack, SPECIMENS, lambda: intake.receive(found))
+
+    def from_upload():
+        table = rig.new_table(stack.folder, SPECIMENS).read_bytes()
+        url = "/api/v1/inputs?name=cells.csv"
+        return until_decided(stack, SPECIMENS, lambda: stack.ingest.post(url, content=table))
+
+    from_upload()()
+    ours = {
+        "intake": rate(SPECIMENS, from_intake),
+        "upload of their CSV": rate(SPECIMENS, from_upload),
+    }
+    stock = stock_celery_rate(stack)
+    for start, value in ours.items():
+        name = f"Table specimens, from {start} to committed verdict"
+        yield Figure(name, value, "cases/s", "stock Celery, empty tasks", stock)
+
+
+def figures() -> Iterator[Figure]:
+    with rig.durable_cluster() as stack:
+        activate(stack.site, stack.table_model)
+        stack.start("ingest")
+        yield from mammograms(stack)
+        yield from specimens(stack)
