@@ -190,6 +190,13 @@ def http_server(
             ssl_ca_certs=str(tls.ca) if tls and tls.ca else None,
             ssl_cert_reqs=ssl.CERT_REQUIRED if tls and tls.ca else ssl.CERT_NONE,
         )
+        try:
+            config.load()
+        except OSError as error:
+            raise FisherlineError(
+                f"The TLS files of {app.title} cannot be used: {error}. `cert` and `key` must be"
+                " PEM files that belong together."
+            ) from error
         server = uvicorn.Server(config)
 
         def relay_stop() -> None:

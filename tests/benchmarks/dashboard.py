@@ -38,6 +38,7 @@ def _paths():
         "Worklist": "/worklist",
         "Worklist, a deep page": "/worklist?after=-5_0.5_1",
         "Worklist by kind and outcome": "/worklist?kind=cytology&outcome=unsuitable",
+        "Worklist by state": "/worklist?state=held",
         "Worklist of the last day": f"/worklist?{since(1)}",
         "Worklist of the last week": f"/worklist?{since(7)}",
         "Worklist searched by name": "/worklist?q=family100012",

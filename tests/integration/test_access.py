@@ -3,6 +3,7 @@
 import json
 import re
 import ssl
+import threading
 
 import httpx
 import pytest
@@ -13,13 +14,14 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import IntegrityError
 
 from fisherline.domain.roles import Role
-from fisherline.errors import NotFound, RetryLater
+from fisherline.errors import FisherlineError, NotFound, RetryLater
 from fisherline.ledger import audit, sessions
 from fisherline.ledger.schema import access, operations
 from fisherline.settings.section import Tls
 from fisherline_services.ingest import service as ingest
 from fisherline_services.results import service as results
 from fisherline_services.results.dashboard.visitors import lifetime
+from fisherline_services.web import http_server
 from tests.support.dashboard import (
     audited,
     client,
@@ -298,3 +300,10 @@ def test_with_an_authority_set_a_client_needs_its_certificate(site, tmp_path, au
         for certificate in (None, trustme.CA().issue_cert("ward.test")):
             with trusting(authority, certificate) as stranger, pytest.raises(httpx.TransportError):
                 stranger.get(f"{url}/healthz")
+
+
+def test_a_key_that_is_not_the_certificates_is_named_as_the_cause(site, tmp_path, authority):
+    authority.issue_cert("other.test").private_key_pem.write_to_path(tmp_path / "other.pem")
+    tls = Tls(cert=tmp_path / "ours.pem", key=tmp_path / "other.pem")
+    with pytest.raises(FisherlineError, match="belong together"):
+        http_server(results.create_app(site), "127.0.0.1", 0, tls)(threading.Event())

@@ -108,7 +108,7 @@ def test_a_good_night_leads_to_its_flagged_cases_and_its_batch(site, tmp_path, p
 def test_an_operator_mends_a_bad_night_from_the_overview(site, tmp_path, page, visit):
     troubled_night(site, tmp_path)
     for concern, link, button, done in [
-        ("1 case failed", "T-FAILED", "Screen again", "queued to be screened again"),
+        ("1 case failed", None, "Screen all failed cases again", "1 failed case is queued"),
         ("1 case is held", "M3", "Keep what came last", "the latest inputs are kept"),
         ("lab rejected 1 report", None, "Replay the report", "1 dead letter will be sent again"),
         ("1 file was refused", None, "Mark as seen", "marked as seen"),

@@ -10,7 +10,7 @@ from fisherline.domain.deliveries import Form
 from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.errors import NotFound, NotNow, Refused
-from fisherline.ledger import couriers, deliveries, pulls, workers
+from fisherline.ledger import couriers, deliveries, expiry, pulls, workers
 from fisherline_services.ingest.intake import Custody, Intake
 from fisherline_services.results import night
 from tests.support.dashboard import (
@@ -125,8 +125,11 @@ def test_a_study_lost_on_saturday_is_still_shown_on_monday(well, tmp_path):
 def test_a_destination_that_is_away_or_paused_is_a_concern(well):
     open_route(well)
     with well.ledger.write() as tx:
+        couriers.take(tx, LAB, "test")
         due = couriers.next_due(tx, LAB, [Form.JSON], "test")
-        couriers.fail(tx, due, couriers.Failure("No route.", answered=False, exposed=False), 10)
+        couriers.fail(
+            tx, due, "test", couriers.Failure("No route.", answered=False, exposed=False), 10
+        )
     assert morning(well)[::2] == ("bad", ["lab cannot be reached"])
     client(well, Role.OPERATOR).post("/api/v1/destinations/lab/pause")
     assert morning(well)[::2] == ("warning", ["lab is paused"])
@@ -195,6 +198,32 @@ def test_an_action_that_cannot_be_done_says_why_and_leaves_no_trace(site, tmp_pa
         answer = operator.post(f"/api/v1/{step}", json={"keep": "first"})
         assert (answer.status_code, words in answer.json()["detail"]) == (status, True), step
     assert audited(site) == []
+
+
+def test_all_failed_cases_are_retried_at_once_and_no_others(well):
+    failed = [fail(well, key) for key in "AB"]
+    assert command(well, "case", "retry", "--failed").startswith("2 failed cases are queued")
+    assert client(well, Role.OPERATOR).post("/api/v1/failed-cases/retry").status_code == 409
+    assert decide_waiting(well) == 2
+    assert [sorted(each.case_ids) for each in audited(well)] == [failed]
+
+
+def test_a_verdict_is_not_replaced_once_retention_has_deleted_its_inputs(well, tmp_path):
+    case_id = decide_study(well, tmp_path, "M", 0.9)
+    with well.ledger.write() as tx:
+        assert expiry.release(tx, [case_id], cutoff=tx.now + 1)
+    with pytest.raises(NotNow, match="Send them again"):
+        command(well, "case", "retry", case_id)
+    assert case_row(well, "M").state == "decided"
+
+
+def test_the_api_accounts_for_every_study_of_a_batch(site, tmp_path):
+    troubled_night(site, tmp_path)
+    reader = client(site, Role.READER)
+    (batch,) = reader.get("/api/v1/status").json()["batches"]
+    assert (batch["day"], batch["counts"]["screened"]) == ("2026-03-04", 2)
+    studies = reader.get(f"/api/v1/batches/{batch['id']}").json()["studies"]
+    assert [each["fate"] for each in studies] == ["screened", "screened", "held", "not_retrieved"]
 
 
 def test_a_file_refused_after_the_page_was_read_is_not_dismissed_with_it(well):

@@ -76,7 +76,8 @@ def keys_found(site, phrase):
 
 @pytest.mark.parametrize("few", [0, 100])  # which of the two ways to find a page is taken
 def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, monkeypatch, few):
-    monkeypatch.setattr(worklist, "FEW", few)
+    monkeypatch.setattr(worklist, "FEW_IN_A_PERIOD", few)
+    monkeypatch.setattr(worklist, "FEW_IN_A_STATE", few)
     start = any_site.ledger.clock()
     mixed_cases(any_site, tmp_path)
     everything = every_page(any_site, Filters(), 1000)
@@ -98,7 +99,7 @@ def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, mo
             if kind in (None, case.kind) and wanted in (None, outcome(case))
             if state in (None, case.state) and (not period or case.key[1] == "1")
         ]
-        assert every_page(any_site, Filters("", kind, wanted, state, **period), 3) == expected
+        assert every_page(any_site, Filters("", kind, wanted, state, **period), 5) == expected
 
 
 def test_a_case_is_found_by_the_start_of_its_numbers_or_its_name_as_people_type_them(any_site):

@@ -14,7 +14,8 @@ CASES_A_DAY = 1000
 _CASES = """
 INSERT INTO cases (id, kind, key, state, revision, patient_id, patient_name, accession, device,
                    received_at, collecting_since, verdict_id, outcome, score, decided_at)
-WITH RECURSIVE ids(id) AS (SELECT CAST(1 AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < :count),
+WITH RECURSIVE ids(id) AS (
+  SELECT CAST(1 AS BIGINT) UNION ALL SELECT id + 1 FROM ids WHERE id < :count),
 drawn AS (
   SELECT id, :count - id AS n, ((:count - id) * 7919 % 10007) / 10007.0 AS luck,
          :now - (:count - id) * :apart AS at FROM ids)
@@ -31,7 +32,8 @@ INSERT INTO runs (id, case_id, kind, revision, state, attempts, queued_at)
 SELECT id, id, kind, 1, 'done', 1, received_at FROM cases
 """
 _VERDICTS = """
-INSERT INTO verdicts (id, run_id, case_id, revision, model, outcome, score, reasons, detail, decided_at)
+INSERT INTO verdicts (id, run_id, case_id, revision, model, outcome, score, reasons, detail,
+                      decided_at)
 SELECT id, id, id, 1, CASE kind WHEN 'cytology' THEN :cytology ELSE :mammography END, outcome,
        score, '[]', '{}', decided_at FROM cases
 """

@@ -17,11 +17,15 @@ from fisherline.ledger import (
     holds,
     pulls,
     refusals,
+    revisiting,
+    worklist,
 )
 from fisherline.ledger.audit import Actor
 from fisherline.ledger.dossiers import Case
 from fisherline.ledger.transaction import Transaction
 from fisherline.pages.rendering import count
+
+MAX_RETRIES_AT_ONCE = 10_000
 
 _NO_RETRY = {
     State.COLLECTING: "is still collecting its inputs, and will be screened by itself",
@@ -36,10 +40,22 @@ def no_such_case(case_id: int) -> NotFound:
 
 def retry(tx: Transaction, actor: Actor, case_id: int) -> str:
     case = _case(tx, case_id)
-    if not cases.rescreen(tx, [case_id], f"{actor.name} asked for it to be screened again."):
+    if revisiting.has_expired(tx, case_id):  # its verdict would give way to one about nothing
+        raise NotNow(f"Retention has deleted the inputs of case {case_id}. Send them again first.")
+    if not cases.rescreen(tx, [case_id], _asked_by(actor)):
         raise NotNow(f"Case {case_id} {_NO_RETRY.get(case.state, 'has just changed')}.")
     audit.record(tx, actor, "retry", case_ids=[case_id])
     return f"Case {case_id} is queued to be screened again."
+
+
+def retry_failed(tx: Transaction, actor: Actor) -> str:
+    queued = cases.rescreen(tx, worklist.failed(tx, MAX_RETRIES_AT_ONCE), _asked_by(actor))
+    if not queued:
+        raise NotNow("There is no failed case, so nothing was changed.")
+    audit.record(tx, actor, "retry", "all failed", queued)
+    return (
+        f"{count(len(queued), 'failed case is', 'failed cases are')} queued to be screened again."
+    )
 
 
 def resolve(tx: Transaction, actor: Actor, case_id: int, keep: Keep) -> str:
@@ -121,6 +137,10 @@ def _case(tx: Transaction, case_id: int) -> Case:
     if found := dossiers.summaries(tx, [case_id]):
         return found[0]
     raise no_such_case(case_id)
+
+
+def _asked_by(actor: Actor) -> str:
+    return f"{actor.name} asked for it to be screened again."
 
 
 def _no_such_destination(name: str) -> NotFound:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 
-def as_json(value: object, option: int = 0) -> bytes:
+def as_json(value: object) -> bytes:
     """Dataclasses as objects, with each time (a field ending in `_at`) in ISO 8601."""
 
     def plain(record: Any) -> dict[str, Any]:
@@ -20,4 +20,4 @@ def as_json(value: object, option: int = 0) -> bytes:
             if name.rpartition("_")[2] == "at" and seconds is not None
         }
 
-    return orjson.dumps(value, plain, orjson.OPT_PASSTHROUGH_DATACLASS | option)
+    return orjson.dumps(value, plain, orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_NON_STR_KEYS)

@@ -13,7 +13,6 @@ from fisherline.domain.batches import Fate
 from fisherline.domain.cases import Kind
 from fisherline.domain.drift import Signal
 from fisherline.domain.drift_report import Alarm
-from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
 from fisherline.ledger import (
     backlog,
@@ -100,11 +99,10 @@ def assess(tx: Transaction, settings: Settings) -> Night:
 
 
 def _gather(tx: Transaction, settings: Settings) -> Facts:
-    failed = worklist.Filters(outcome=Outcome.FAILED, state=State.DECIDED)
     return Facts(
         tx.now,
         worklist.outcomes_since(tx, tx.now - NIGHT_SECONDS, MAX_CASES_COUNTED),
-        worklist.count(tx, failed, MAX_PROBLEMS_COUNTED),
+        len(worklist.failed(tx, MAX_PROBLEMS_COUNTED)),
         refusals.count_unseen(tx, MAX_PROBLEMS_COUNTED),
         orders.count_overdue(tx),
         batches.recent(tx, BATCHES_WATCHED),

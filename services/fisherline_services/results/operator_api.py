@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query, Request, Response
 
+from fisherline.domain.batches import Fate
 from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import Keep
 from fisherline.domain.verdicts import Outcome
-from fisherline.ledger import audit, deliveries
+from fisherline.ledger import audit
 from fisherline.ledger.audit import Actor
 from fisherline.site import Site
 from fisherline_services.results import actions, night, readings
@@ -55,9 +56,9 @@ def status(site: CurrentSite, _: Reader) -> Response:
             "headline": found.headline,
             "concerns": found.concerns,
             "last_24_hours": {
-                kind.value: {each.value: facts.outcomes[kind, each] for each in Outcome}
-                for kind in Kind
+                kind: {each: facts.outcomes[kind, each] for each in Outcome} for kind in Kind
             },
+            "batches": facts.batches,
             "backlog": facts.backlog,
             "workers": facts.workers,
             "feeds": facts.feeds,
@@ -90,6 +91,12 @@ def retry(site: CurrentSite, actor: Operator, case_id: Id) -> Done:
     return _do(site, actions.retry, actor, case_id)
 
 
+@router.post("/failed-cases/retry")
+def retry_failed(site: CurrentSite, actor: Operator) -> Done:
+    """Screen every failed case again."""
+    return _do(site, actions.retry_failed, actor)
+
+
 @router.post("/cases/{case_id}/resolve")
 def resolve(
     site: CurrentSite, actor: Operator, case_id: Id, keep: Annotated[Keep, Body(embed=True)]
@@ -107,9 +114,7 @@ def list_dead_letters(
     limit: Limit = 100,
 ) -> Response:
     """Reports that a destination kept rejecting, oldest first."""
-    with site.ledger.read() as tx:
-        found = deliveries.dead_letters(tx, after=after, limit=limit + 1)
-    readings.seen(site, actor, "read deliveries", "", (each.case_id for each in found[:limit]))
+    found = readings.dead_letters(site, actor, limit + 1, after)
     more = following(request, after=found[limit - 1].id) if len(found) > limit else None
     return _answer({"items": found[:limit], "next": more})
 
@@ -148,6 +153,15 @@ def resume(site: CurrentSite, actor: Operator, name: Name) -> Done:
 def acknowledge(site: CurrentSite, actor: Operator, alarm_id: Id, new_normal: bool = False) -> Done:
     """Close an alarm about a device. With `new_normal`, the device learns a new reference."""
     return _do(site, actions.acknowledge, actor, alarm_id, new_normal)
+
+
+@router.get("/batches/{batch_id}")
+def show_batch(
+    site: CurrentSite, actor: Reader, batch_id: Id, fate: Fate | None = None
+) -> Response:
+    """A batch's reconciliation: every study found, and what became of it."""
+    batch, studies = readings.reconciliation(site, actor, batch_id, fate)
+    return _answer({"batch": batch, "studies": studies})
 
 
 @router.post("/batches/{batch_id}/pull")

@@ -55,7 +55,7 @@ def worklist_query(
     after: Annotated[str | None, Query(description="As given in `next`.")] = None,
 ) -> WorklistQuery:
     start, end = (
-        each and each.replace(tzinfo=each.tzinfo or time_zone(site)).timestamp()
+        each.replace(tzinfo=each.tzinfo or time_zone(site)).timestamp() if each else None
         for each in (since, until)
     )
     filters = Filters(q.strip(), kind, outcome, state, start, end)

@@ -6,8 +6,12 @@ Nothing is returned until the audit has it.
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
-from fisherline.ledger import audit, dossiers, refusals, worklist
+from fisherline.domain.batches import Fate
+from fisherline.errors import NotFound
+from fisherline.ledger import audit, batches, deliveries, dossiers, refusals, worklist
 from fisherline.ledger.audit import Actor
+from fisherline.ledger.batches import Batch, Study
+from fisherline.ledger.deliveries import Delivery
 from fisherline.ledger.dossiers import Dossier
 from fisherline.ledger.refusals import Refusal
 from fisherline.ledger.worklist import Filters, Page, Place
@@ -55,6 +59,25 @@ def dossier(site: Site, actor: Actor, case_id: int) -> Dossier:
     if found is None:
         raise no_such_case(case_id)
     seen(site, actor, "read case", case_ids=[case_id])
+    return found
+
+
+def reconciliation(
+    site: Site, actor: Actor, batch_id: int, fate: Fate | None
+) -> tuple[Batch, list[Study]]:
+    with site.ledger.read() as tx:
+        batch, studies = batches.find(tx, batch_id), batches.studies(tx, batch_id, fate)
+    if batch is None:
+        raise NotFound(f"There is no batch {batch_id}.")
+    seen(site, actor, "read batch", str(batch.day), (s.case_id for s in studies if s.case_id))
+    return batch, studies
+
+
+def dead_letters(site: Site, actor: Actor, limit: int, after: int) -> list[Delivery]:
+    """Their errors may quote what a destination said of a patient."""
+    with site.ledger.read() as tx:
+        found = deliveries.dead_letters(tx, after=after, limit=limit)
+    seen(site, actor, "read deliveries", case_ids=(each.case_id for each in found))
     return found
 
 

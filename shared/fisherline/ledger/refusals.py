@@ -27,12 +27,12 @@ def latest(tx: Transaction, limit: int, before: int | None = None) -> list[Refus
 
 
 def last_seen(tx: Transaction) -> int:
-    return tx.execute(select(func.max(refusals_seen.c.refusal_id))).scalar() or 0
+    return int(tx.execute(select(func.max(refusals_seen.c.refusal_id))).scalar() or 0)
 
 
 def count_unseen(tx: Transaction, at_most: int) -> int:
     unseen = select(refusals.c.id).where(refusals.c.id > last_seen(tx)).limit(at_most)
-    return tx.execute(select(func.count()).select_from(unseen.subquery())).scalar_one()
+    return int(tx.execute(select(func.count()).select_from(unseen.subquery())).scalar_one())
 
 
 def mark_seen(tx: Transaction, up_to: int) -> bool:

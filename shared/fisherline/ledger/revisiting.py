@@ -38,6 +38,14 @@ class Scored(NamedTuple):
     simulated: bool
 
 
+def has_expired(tx: Transaction, case_id: int) -> bool:
+    """Whether retention has deleted an input that screening the case again would need."""
+    return (
+        tx.execute(select(cases.c.id).where(cases.c.id == case_id, _HAS_EXPIRED)).first()
+        is not None
+    )
+
+
 def received_between(
     tx: Transaction, kind: Kind, start: float, end: float, model: str, *, shadow: bool
 ) -> Selection:

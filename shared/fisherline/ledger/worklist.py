@@ -23,7 +23,8 @@ from fisherline.ledger.schema.screening import cases
 from fisherline.ledger.transaction import Transaction
 
 MAX_MATCHES = 500  # of a search, in each field
-FEW = 2000
+FEW_IN_A_PERIOD = 2000
+FEW_IN_A_STATE = 50_000  # more, as the index that is walked does not hold the state
 
 # No answer is not a negative, so it comes before one. None is a case with no verdict yet.
 ORDER = (
@@ -67,8 +68,10 @@ def page(tx: Transaction, filters: Filters, limit: int, after: Place | None = No
     return Page(found, places[limit - 1] if len(places) > limit else None, incomplete)
 
 
-def count(tx: Transaction, filters: Filters, at_most: int) -> int:
-    return len(_places(tx, filters, at_most, None)[0])
+def failed(tx: Transaction, at_most: int) -> list[int]:
+    """The ids of the cases that failed and are not being screened again, the latest first."""
+    places, _ = _places(tx, Filters(outcome=Outcome.FAILED, state=State.DECIDED), at_most, None)
+    return [each.case_id for each in places]
 
 
 def outcomes_since(tx: Transaction, since: float, at_most: int) -> Counter[tuple[Kind, Outcome]]:
@@ -120,9 +123,8 @@ def _few(tx: Transaction, filters: Filters, matches: set[int] | None) -> list[Pl
     if matches is not None:
         return passing(tx.execute(query.where(tx.among(cases.c.id, matches))))
     rare_state = [] if filters.state is State.DECIDED else _state(filters)
-    for narrow in filter(None, (rare_state, _period(filters))):
-        rows = tx.execute(query.where(*narrow).limit(FEW + 1)).all()
-        if len(rows) <= FEW:
+    for narrow, few in ((rare_state, FEW_IN_A_STATE), (_period(filters), FEW_IN_A_PERIOD)):
+        if narrow and len(rows := tx.execute(query.where(*narrow).limit(few + 1)).all()) <= few:
             return passing(rows)
     return None
 

@@ -14,7 +14,8 @@ MAX_CASES_LISTED = 10_000
 
 case = group("case", "Look cases up, screen them again and resolve holds.")
 
-_Number = Annotated[int, typer.Argument(min=1, max=2**63 - 1, help="As `case list` gives it.")]
+_NUMBER = typer.Argument(min=1, max=2**63 - 1, help="As `case list` gives it.")
+_Number = Annotated[int, _NUMBER]
 _Json = Annotated[bool, typer.Option("--json", help="Print JSON, one object a line.")]
 
 
@@ -52,13 +53,20 @@ def show(number: _Number, as_json: _Json = False, config: Config = None) -> None
 
 
 @case.command()
-def retry(number: _Number, config: Config = None) -> None:
+def retry(
+    number: Annotated[int | None, _NUMBER] = None,
+    failed: Annotated[bool, typer.Option("--failed", help="Every failed case.")] = False,
+    config: Config = None,
+) -> None:
     """Queue a case to be screened again with the live model."""
+    if failed == (number is not None):
+        raise typer.BadParameter("give either a case's number or --failed.")
     from fisherline_services.cli.terminal import command_line_actor
     from fisherline_services.results import actions
 
     with open_site(config).ledger.write() as tx:
-        done = actions.retry(tx, command_line_actor(), number)
+        actor = command_line_actor()
+        done = actions.retry(tx, actor, number) if number else actions.retry_failed(tx, actor)
     print(done)
 
 

@@ -36,6 +36,11 @@ def retry(press: Press, case_id: Id) -> Response:
     return press.do(actions.retry, case_id)
 
 
+@router.post("/failed-cases/retry")
+def retry_failed(press: Press) -> Response:
+    return press.do(actions.retry_failed)
+
+
 @router.post("/cases/{case_id}/resolve")
 def resolve(press: Press, case_id: Id, keep: Annotated[Keep, Form()]) -> Response:
     return press.do(actions.resolve, case_id, keep)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from fisherline.domain.batches import Fate
 from fisherline.domain.cases import Kind
@@ -57,12 +57,7 @@ def list_batches(request: Request, site: CurrentSite, _: Viewer) -> Response:
 def show_batch(
     request: Request, site: CurrentSite, visitor: Viewer, batch_id: Id, fate: Fate | None = None
 ) -> Response:
-    with site.ledger.read() as tx:
-        batch, studies = batches.find(tx, batch_id), batches.studies(tx, batch_id, fate)
-    if batch is None:
-        raise HTTPException(404, f"There is no batch {batch_id}.")
-    case_ids = (each.case_id for each in studies if each.case_id)
-    readings.seen(site, visitor.actor, "read batch", str(batch.day), case_ids)
+    batch, studies = readings.reconciliation(site, visitor.actor, batch_id, fate)
     return draw(request, "batch", batch=batch, studies=studies, fate=fate)
 
 
@@ -75,9 +70,8 @@ def list_deliveries(
 ) -> Response:
     with site.ledger.read() as tx:
         destinations = deliveries.statuses(tx)
-        dead = deliveries.dead_letters(tx, after=after, limit=ROWS_A_PAGE + 1)
+    dead = readings.dead_letters(site, visitor.actor, ROWS_A_PAGE + 1, after)
     shown = dead[:ROWS_A_PAGE]
-    readings.seen(site, visitor.actor, "read deliveries", "", (each.case_id for each in shown))
     return draw(request, "deliveries", destinations=destinations, dead=shown, more=dead != shown)
 
 
