@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 
 import pydicom
 import pytest
@@ -39,6 +40,14 @@ def reports(pacs, study):
     return pacs.instances(StudyInstanceUID=study.uid, Manufacturer="Fisherline")
 
 
+def has_every_form(pacs, study):
+    classes = {
+        pacs.rest.get(f"/instances/{each}/metadata/SopClassUid").text
+        for each in reports(pacs, study)
+    }
+    return len(classes) == len(FORMS)
+
+
 def test_studies_pulled_or_pushed_are_screened_by_celery_and_reported_in_the_pacs(
     cluster, open_pacs, tmp_path
 ):
@@ -53,7 +62,7 @@ def test_studies_pulled_or_pushed_are_screened_by_celery_and_reported_in_the_pac
     printed = cluster.run("batch", "run", "--date", "2026-03-02").stdout
     assert "1 found = 1 screened + 0 unsuitable + 0 failed + 0 not retrieved" in printed
     assert by_move.uid in printed
-    wait_for(lambda: len(reports(pacs, by_move)) == len(FORMS), "the first reports")
+    wait_for(lambda: has_every_form(pacs, by_move), "the first reports")
 
     cluster.settings["batch__pacs"] = pacs.dicomweb_url
     cluster.run("batch", "run", "--date", "2026-03-01", "--until", "2026-03-03")
@@ -61,7 +70,7 @@ def test_studies_pulled_or_pushed_are_screened_by_celery_and_reported_in_the_pac
     assert (shown["screened"], shown["studies"][0]["uid"]) == (1, by_dicomweb.uid)
 
     for study in studies:
-        wait_for(lambda study=study: len(reports(pacs, study)) == len(FORMS), "the reports")
+        wait_for(partial(has_every_form, pacs, study), "the reports")
         for instance in reports(pacs, study):
             path = pacs.download(instance, tmp_path / "report.dcm")
             assert iod_errors(path) == []

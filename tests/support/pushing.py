@@ -43,7 +43,8 @@ def write_huge_object(folder, megabytes):
 
 
 def storescu_command(port, *options, called="FISHERLINE"):
-    return [program("storescu"), "--required", *options, "-aec", called, "127.0.0.1", str(port)]
+    storescu = program("storescu", "/usr/bin")  # dcmtk's; pynetdicom installs one of that name
+    return [storescu, "--required", *options, "-aec", called, "127.0.0.1", str(port)]
 
 
 def peak_memory_mb(pid):

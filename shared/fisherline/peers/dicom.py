@@ -111,6 +111,7 @@ def association(
         raise RetryLater(f"{peer} cannot be reached: {error.strerror or error}.") from error
     if not link.is_established:
         raise RetryLater(f"{peer} {_why_not(link, peer, calling_ae, connected)}")
+    _keep_answers_for_the_caller(link)
     try:
         yield link
     except BaseException:
@@ -127,6 +128,12 @@ def echo(peer: DicomPeer, calling_ae: str, tls: "ClientTls | None" = None) -> No
     with association(peer, calling_ae, [verification], tls, answer_seconds=CONNECT_SECONDS) as link:
         if link.send_c_echo().get("Status") != 0:
             raise RetryLater(f"{peer} did not answer C-ECHO with success. See its log.")
+
+
+def _keep_answers_for_the_caller(link: "Association") -> None:
+    """Between two quick requests, pynetdicom's own polling can take an answer and drop it."""
+    take = link.dimse.get_msg
+    link.dimse.get_msg = lambda block=False: take(block) if block else (None, None)  # type: ignore[method-assign]
 
 
 def _why_not(link: "Association", peer: DicomPeer, calling_ae: str, connected: bool) -> str:

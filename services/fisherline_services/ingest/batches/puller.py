@@ -19,6 +19,7 @@ from fisherline_services.ingest.duty import on_duty
 from fisherline_services.running import repeating
 
 POLL_SECONDS = 1
+_UNEXPECTED = "What the PACS says of it could not be used. See Fisherline's log."
 
 
 def configured_pacs(site: Site) -> Pacs:
@@ -99,11 +100,12 @@ class Puller:
         try:
             with self._pacs.session() as session:
                 has_images = study.run(session)
-        except RetryLater as error:
+        except Exception as error:  # noqa: BLE001 - one odd study must not stop the night
             # These raise if the trouble is not this study's, which then costs it no attempt.
             self._site.require_space()
             _try(self._pacs)
-            retrieval, cause = Retrieval.GIVEN_UP if last_try else Retrieval.WANTED, str(error)
+            retrieval = Retrieval.GIVEN_UP if last_try else Retrieval.WANTED
+            cause = str(error) if isinstance(error, RetryLater) else _UNEXPECTED
             log.warning("study not retrieved", batch=batch.id, given_up=last_try, error=error)
         if retrieval is Retrieval.GIVEN_UP:
             study.record_missing_images()

@@ -22,7 +22,7 @@ DOUBT = (
 
 _LAST_SECOND = 86_399
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d)?")
-_ID_CHARACTERS = string.digits + string.ascii_letters + "-_./"
+_ID_CHARACTERS = string.digits + string.ascii_letters + "-./"  # and any other that is met
 _RETURNED = ("StudyInstanceUID", "AccessionNumber", "StudyTime", "PatientID", "ModalitiesInStudy")
 
 
@@ -80,8 +80,10 @@ class _Search:
             raise RetryLater("The PACS is out of resources for even the narrowest query.")
         times = [_second(match["StudyTime"]) for match in answer.by_uid.values()]
         within = [each for each in times if each is not None and start <= each <= end]
-        if start == end or len(within) < len(times):  # or the PACS does not match on time
+        if len(within) < len(times):  # the PACS does not match on time
             return False
+        if start == end:
+            return self._by_patient("", answer, StudyTime=_range(start, end))
         middle = median_low(within) if within else (start + end) // 2
         parts = ((start, middle - 1), (middle, middle), (middle + 1, end))
         sure = True
@@ -90,18 +92,19 @@ class _Search:
                 sure &= self._by_time(first, last, self._ask(StudyTime=_range(first, last)))
         return sure
 
-    def _by_patient(self, ending: str, answer: Matches) -> bool:
+    def _by_patient(self, ending: str, answer: Matches, **within: str) -> bool:
         if self._is_whole(answer):
             return True
         ids = {match["PatientID"] for match in answer.by_uid.values()}
-        if len(ids) == 1 or not all(each.lower().endswith(ending.lower()) for each in ids):
+        understood = all(each.lower().endswith(ending.lower()) for each in ids)
+        if len(ids) == 1 or (ending and not ids) or not understood:
             return False
         if ending:
-            self._ask(PatientID=ending)
+            self._ask(PatientID=ending, **within)
         met = {each[: len(each) - len(ending)][-1:] for each in ids} - {"", "*", "?", "\\", ","}
         sure = True
         for longer in sorted(character + ending for character in met.union(_ID_CHARACTERS)):
-            sure &= self._by_patient(longer, self._ask(PatientID=f"*{longer}"))
+            sure &= self._by_patient(longer, self._ask(PatientID=f"*{longer}", **within), **within)
         return sure
 
     def _ask(self, **narrower: str) -> Matches:
