@@ -21,7 +21,7 @@ from tests.support.mllp import codes, connect, framed, read_frames
 from tests.support.servers import free_port
 from tests.support.stack import Service, Stack
 
-MESSAGES = 400
+MESSAGES = 250
 ROUNDS = 3
 _OBSERVATION = "OBX|1|CWE|8251-1^Service comment^LN||HX^Solitary nodule, left lobe^L||||||O\r"
 

@@ -1,5 +1,6 @@
 """Orders, cancellations and changes to patients, from the message to the report."""
 
+import random
 import threading
 from dataclasses import replace
 
@@ -301,3 +302,43 @@ def test_orders_and_tables_that_arrive_together_always_meet(site):
         receive(site, specimen(key))
     thread.join()
     assert [case_row(site, key).patient_id for key in keys] == ["P1"] * len(keys)
+
+
+def _happen(site, settle, chance, key):
+    patients = [f"{key}-mostly", f"{key}-sometimes"]
+    patient, placer = chance.choices(patients, [3, 1])[0], f"{key}-{chance.randint(1, 2)}"
+    table = specimen(key, chance.randbytes(4), f"{chance.randint(0, 5)}.csv")
+    match chance.choice("ooocciiisssumr"):
+        case "o":
+            tell(site, order(key, chance.choice(["NW", "XO", "SC"]), placer, patient=patient))
+        case "c":
+            answers_to(site, order("", "CA", placer, patient=patient))
+        case "i":
+            receive(site, replace(table, patient=Patient(chance.choice(["", patient]))))
+        case "s":
+            settle()
+        case "u":
+            tell(site, update(patient, chance.choice(["Roe", "Poe"])))
+        case "m":
+            tell(site, merge(*chance.sample(patients, 2)))
+        case "r" if case_row(site, key).state == "held":
+            resolve(site, chance.choice(list(Keep)), key)
+
+
+def test_whatever_happens_a_destination_ends_up_with_what_the_ledger_says(site, settle):
+    endings = set()
+    for seed in range(20):
+        chance, key = random.Random(seed), f"S{seed}"
+        receive(site, specimen(key))
+        for _ in range(10):
+            _happen(site, settle, chance, key)
+        reports, case = [each for each in settle() if each["key"] == key], case_row(site, key)
+        chain = [None, *(each["report_id"] for each in reports)]
+        assert [each["supersedes"] for each in reports] == chain[:-1]
+        endings.add(case.state)
+        if case.state == "withdrawn":
+            assert [each["outcome"] for each in reports[-1:]] in ([], ["withdrawn"])
+        elif case.state == "decided":
+            assert reports[-1]["verdict"]["id"] == case.verdict_id
+            assert Patient(**reports[-1]["patient"]) == cases.patient_of(case)
+    assert endings == {"decided", "held", "withdrawn"}

@@ -125,4 +125,4 @@ def _state(status: "Status") -> str:
         return "not in the settings"
     if status.paused:
         return "paused"
-    return "sending" if status.reachable else "unreachable"
+    return "active" if status.reachable else "unreachable"
