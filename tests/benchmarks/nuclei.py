@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -26,8 +27,9 @@ NYXUS_FEATURES = [
     "MINOR_AXIS_LENGTH", "ECCENTRICITY", "SOLIDITY", "INTEGRATED_INTENSITY", "MEAN",
     "STANDARD_DEVIATION", "COV", "SKEWNESS", "KURTOSIS", "P10", "MEDIAN", "P90",
     "INTERQUARTILE_RANGE", "MASS_DISPLACEMENT", "GLCM_CONTRAST", "GLCM_CORRELATION", "GLCM_HOM2",
-    "GLCM_ENERGY", "GLCM_ENTROPY", "GLCM_CLUSHADE",
+    "GLCM_ENERGY", "GLCM_ENTROPY", "GLCM_CLUSHADE", "STAT_FERET_DIAM_MAX", "STAT_FERET_DIAM_MIN",
 ]  # fmt: skip
+NYXUS_MOMENTS = ["HU_M1", "HU_M3"]
 SLIDE_PX = 50_000
 
 # A child's peak memory starts from its parent's, so a small process stands in between.
@@ -65,17 +67,21 @@ def _features():
         nuclei = measure_nuclei(grey, labels, 22)
         return unlikeness(nuclei.features, nuclei.hues, ~nuclei.at_edge)
 
-    # As many grey levels as we use, since its default of 64 is slower.
-    nyxus = Nyxus(NYXUS_FEATURES, n_feature_calc_threads=1, coarse_gray_depth=8)
-    arrays = grey.astype(np.uint32), labels.astype(np.uint32)
-    count = len(ours())
-    return Figure(
-        f"{len(COLUMNS) + len(COMPANY)} features of {count:,} nuclei",
-        count / _least_seconds(ours, 5),
-        "nuclei a CPU second",
-        f"Nyxus, {len(NYXUS_FEATURES)} of them",
-        count / _least_seconds(lambda: nyxus.featurize(*arrays), 5),
-    )
+    arrays, count = (grey.astype(np.uint32), labels.astype(np.uint32)), len(ours())
+    rate = count / _least_seconds(ours, 5)
+    for names, which in (
+        (NYXUS_FEATURES + NYXUS_MOMENTS, "that it shares"),
+        (NYXUS_FEATURES, "left without Hu's moments, its slowest"),
+    ):
+        # As many grey levels as we use: with its default of 64 it is several times slower.
+        nyxus = Nyxus(names, n_feature_calc_threads=1, coarse_gray_depth=8)
+        yield Figure(
+            f"{len(COLUMNS) + len(COMPANY)} features of {count:,} nuclei",
+            rate,
+            "nuclei a CPU second",
+            f"Nyxus, on the {len(names)} {which}",
+            count / _least_seconds(partial(nyxus.featurize, *arrays), 3),
+        )
 
 
 def _verdict(folder):
@@ -93,7 +99,7 @@ def _verdict(folder):
 
 def figures() -> Iterator[Figure]:
     cv2.setNumThreads(1)
-    yield _features()
+    yield from _features()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         yield _verdict(folder)

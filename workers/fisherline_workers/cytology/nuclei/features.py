@@ -108,7 +108,7 @@ def _measure(
     steps: Steps,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     height, width = labels.shape
-    boxes, reach = _boxes(labels), max(round(nucleus_px / 5), 3)
+    boxes, reach = _boxes(labels), max(round(nucleus_px / 5), 4)
     features, notes = np.full((len(boxes), _COUNT), np.nan), np.zeros((len(boxes), 5))
     for i in range(len(boxes)):
         top, left, bottom, right, area, sum_x, sum_y = boxes[i]

@@ -20,7 +20,7 @@ NETWORK_STRIDE = 8
 
 Labels = NDArray[np.int32]
 
-_TILE, _MARGIN = 512, 48  # the margin covers what the network sees around a pixel
+_TILE, _MARGIN = 512, 64  # the margin covers what the network sees around a pixel
 _GLARE = 0.03  # keeps noise in the darkest pixels from growing without bound
 _FAINTEST = 0.25  # an emptier field's contrast is not stretched further
 SEAM_WEIGHT = 2.5

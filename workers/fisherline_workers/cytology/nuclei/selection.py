@@ -16,8 +16,8 @@ SURPLUS = "more than needed"  # of a whole slide
 
 SMALLEST_AREA, LARGEST_AREA = 0.25, 6.0  # of the usual area
 LEAST_SOLIDITY = 0.9
-MOST_BLUR = 0.2  # of the usual diameter, on top of what any pixel blurs
-PIXEL_BLUR_PX = 2.0
+MOST_BLUR = 0.2  # of the usual diameter, on top of what the pixels blur
+PIXEL_BLUR_PX = 4.0  # sharp real fields have edges of up to this
 
 
 def reasons_left_out(nuclei: Nuclei, nucleus_px: float, *, outlined: bool) -> NDArray[np.str_]:
