@@ -276,3 +276,9 @@ def test_nothing_is_acknowledged_while_the_disk_is_nearly_full(tmp_path):
     full = new_site(tmp_path, min_free_mb=10**12)
     with pytest.raises(RetryLater, match="Free some space"):
         receive(full, specimen("T"))
+
+
+def test_a_reason_that_quotes_odd_bytes_does_not_cost_its_verdict(site):
+    receive(site, specimen("T"))
+    decide_waiting(site, Screening(Outcome.UNSUITABLE, None, ("nul \\\0", r"text \u0000")))
+    assert current_verdicts(site)[0]["reasons"][1] == r"text \u0000"

@@ -2,17 +2,14 @@
 
 import hashlib
 import os
-import re
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fisherline.blobs.store import Listed, MissingBlob
+from fisherline.blobs.store import NAME, Listed, MissingBlob
 from fisherline.errors import disk_errors
-
-_NAME = re.compile(r"[0-9a-f]{64}")
 
 
 class DiskBlobs:
@@ -37,9 +34,14 @@ class DiskBlobs:
                 shutil.copyfile(path, draft)
 
     def read(self, name: str, offset: int = 0, length: int | None = None) -> bytes:
-        with self.as_file(name) as path, disk_errors(self._root), path.open("rb") as file:
-            file.seek(offset)
-            return file.read(length)
+        with disk_errors(self._root):
+            try:
+                # A path as text: this runs once for each table specimen.
+                with open(self._location(name), "rb") as file:  # noqa: PTH123
+                    file.seek(offset)
+                    return file.read(length)
+            except FileNotFoundError as error:
+                raise MissingBlob(name) from error
 
     @contextmanager
     def as_file(self, name: str) -> Iterator[Path]:
@@ -61,9 +63,12 @@ class DiskBlobs:
                     yield Listed(path.name, status.st_size, status.st_mtime)
 
     def _path(self, name: str) -> Path:
-        if not _NAME.fullmatch(name):
+        return Path(self._location(name))
+
+    def _location(self, name: str) -> str:
+        if not NAME.fullmatch(name):
             raise MissingBlob(name)
-        return self._root / name[:2] / name
+        return f"{self._root}/{name[:2]}/{name}"
 
     def _make_durable(self, folder: Path) -> None:
         if folder in self._durable and folder.is_dir():

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import bindparam, insert, or_, update
+from sqlalchemy import bindparam, or_, update
 
 from fisherline.domain.arrivals import (
     Disposition,
@@ -80,7 +80,7 @@ def record(tx: Transaction, offered: Sequence[Arrival | Refused], terms: Terms) 
         for each in offered
     ]
     changed = [case for case in by_key.values() if case.new_rows]
-    tx.execute_many(insert(inputs), [row for case in changed for row in case.new_rows])
+    tx.insert_rows(inputs, [row for case in changed for row in case.new_rows])
     _await_more(tx, changed, terms.patience)
     for case in changed:
         if case.conflict:
@@ -104,7 +104,7 @@ def account_for(tx: Transaction, receipts: Sequence[Receipt], feed: str) -> None
         for each in receipts
         if each.disposition is Disposition.REFUSED
     ]
-    tx.execute_many(insert(refusals), refused)
+    tx.insert_rows(refusals, refused)
     for receipt in receipts:
         tx.tally("inputs", feed=feed, disposition=receipt.disposition)
 
@@ -129,8 +129,8 @@ def _open_cases(
     """Create the cases that are new, and lock them all."""
     firsts = {(each.kind, each.key): each for each in reversed(submissions)}
     freeze_at = terms.patience.freeze_at(tx.now, tx.now)
-    tx.execute_many(
-        tx.upsert(cases).on_conflict_do_nothing(index_elements=["kind", "key"]),
+    tx.insert_rows(
+        cases,
         [
             {
                 "kind": kind.value,
@@ -144,6 +144,7 @@ def _open_cases(
             }
             for kind, key in sorted(firsts)
         ],
+        unless_present=True,
     )
     keys = defaultdict(list)
     for kind, key in firsts:
@@ -181,7 +182,7 @@ def _take(
     )
     name = ruling.twin.input.id if ruling.twin else new.input.id
     if ruling.disposition is Disposition.DUPLICATE:
-        _relocate(tx, ruling, new)
+        _relocate(tx, case, ruling, new)
     elif len(case.entries) >= MAX_INPUTS_A_CASE:
         cause = f"Its case already has {MAX_INPUTS_A_CASE:,} inputs, the most that one may have."
         return Receipt(new.source, Disposition.REFUSED, cause=cause)
@@ -192,7 +193,7 @@ def _take(
     return Receipt(new.source, ruling.disposition, case.row.id, name, ruling.conflict)
 
 
-def _relocate(tx: Transaction, ruling: Ruling, new: Entry) -> None:
+def _relocate(tx: Transaction, case: _Case, ruling: Ruling, new: Entry) -> None:
     """The same bytes may have moved, or be back after retention deleted them."""
     old = ruling.twin
     if old is None or old.row is None or old.stored == new.stored:
@@ -200,6 +201,8 @@ def _relocate(tx: Transaction, ruling: Ruling, new: Entry) -> None:
     if old.stored.sha256 == new.stored.sha256 and (new.stored.blob or not old.stored.blob):
         place = case_inputs.stored_columns(new.stored)
         tx.execute(update(inputs).where(inputs.c.id == old.row).values(source=new.source, **place))
+        if not (old.stored.blob or old.stored.file_uri):  # the note restarts its retention period
+            case_moves.note(tx, [case.row.id], f"{new.source} came again, and is stored anew.")
 
 
 def _add(

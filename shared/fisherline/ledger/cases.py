@@ -4,7 +4,8 @@ On PostgreSQL a writer locks cases first, in order of id, and only then their ru
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import astuple, fields
+from dataclasses import fields
+from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, case, exists, insert, literal, null, select, update
@@ -17,17 +18,19 @@ from fisherline.ledger.schema.screening import cases, events, inputs, runs
 from fisherline.ledger.transaction import Transaction
 
 PATIENT_COLUMNS = tuple(f"patient_{field.name}" for field in fields(Patient))
+_PATIENT_FIELDS = attrgetter(*(field.name for field in fields(Patient)))
+_PATIENT_OF_ROW = attrgetter(*PATIENT_COLUMNS)
 OPEN_RUN = runs.c.state.in_([RunState.QUEUED, RunState.LEASED])
 
 CaseRow = Row[*tuple[Any, ...]]
 
 
 def patient_of(row: CaseRow) -> Patient:
-    return Patient(*(getattr(row, name) for name in PATIENT_COLUMNS))
+    return Patient(*_PATIENT_OF_ROW(row))
 
 
 def patient_columns(patient: Patient) -> dict[str, str]:
-    return dict(zip(PATIENT_COLUMNS, astuple(patient), strict=True))
+    return dict(zip(PATIENT_COLUMNS, _PATIENT_FIELDS(patient), strict=True))
 
 
 def set_patient(tx: Transaction, case_id: int, patient: Patient) -> None:
@@ -75,7 +78,7 @@ def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -
 def note(tx: Transaction, case_ids: Collection[int], what: str) -> None:
     """Add a line to the history of each case."""
     rows = [{"case_id": case_id, "at": tx.now, "what": what} for case_id in case_ids]
-    tx.execute_many(insert(events), rows)
+    tx.insert_rows(events, rows)
 
 
 def freeze(

@@ -1,19 +1,25 @@
 """One unit of work on the ledger, and the few things that its two dialects spell differently."""
 
+import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import orjson
 from sqlalchemy import (
     ARRAY,
+    JSON,
     ColumnElement,
     Connection,
     CursorResult,
     Executable,
     Table,
+    Text,
     any_,
+    bindparam,
+    cast,
     column,
     func,
     literal,
@@ -24,6 +30,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from fisherline.ledger.schema.operations import tallies
 
 SECONDS_BUCKETS = (0.01, 0.1, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 14400, 86400, float("inf"))
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 
 
 class Transaction:
@@ -43,9 +50,25 @@ class Transaction:
         if rows:
             self.connection.execute(statement, rows)
 
+    def insert_rows(
+        self, table: Table, rows: Sequence[Mapping[str, Any]], *, unless_present: bool = False
+    ) -> None:
+        """Insert rows of text, numbers and JSON that all have the same columns, in order."""
+        if not rows:
+            return
+        statement = _bulk_insert(table, tuple(rows[0]), self.is_postgresql, unless_present)
+        if self.is_postgresql:
+            # It refuses NUL in any text. An escape after an even run of backslashes is a real one.
+            listed = orjson.dumps(rows).decode()
+            if "\\u0000" in listed:
+                listed = _NUL.sub(r"\1\\ufffd", listed)
+            self.connection.execute(statement, {"rows": listed})
+        else:
+            self.connection.execute(statement, rows)
+
     def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-        return postgresql.insert(table) if self.is_postgresql else sqlite.insert(table)
+        return _insert(table, self.is_postgresql)
 
     def among(self, of: ColumnElement[Any], values: Collection[Any]) -> ColumnElement[bool]:
         """`of IN values` as one parameter, so that any number fits and the statement is reused."""
@@ -77,14 +100,37 @@ class Transaction:
             (name, orjson.dumps(dict(labels), option=orjson.OPT_SORT_KEYS).decode(), value)
             for (name, labels), value in self._tallies.items()
         )
-        insert = self.upsert(tallies)
         self.execute_many(
-            insert.on_conflict_do_update(
-                index_elements=["name", "labels"],
-                set_={"value": tallies.c.value + insert.excluded.value, "changed_at": self.now},
-            ),
+            _add_to_tallies(self.is_postgresql),
             [
                 {"name": name, "labels": labels, "value": value, "changed_at": self.now}
                 for name, labels, value in totals
             ],
         )
+
+
+def _insert(table: Table, is_postgresql: bool) -> postgresql.Insert | sqlite.Insert:
+    return postgresql.insert(table) if is_postgresql else sqlite.insert(table)
+
+
+@cache
+def _bulk_insert(
+    table: Table, names: tuple[str, ...], is_postgresql: bool, unless_present: bool
+) -> Executable:
+    """PostgreSQL gets all rows as one JSON parameter, which costs far less than a round each."""
+    insert = _insert(table, is_postgresql)
+    if is_postgresql:
+        listed = func.json_to_recordset(cast(bindparam("rows", type_=Text), JSON))
+        rows = listed.table_valued(*(column(name, table.c[name].type) for name in names))
+        insert = insert.from_select(names, select(rows.render_derived(with_types=True)))
+    return insert.on_conflict_do_nothing() if unless_present else insert
+
+
+@cache
+def _add_to_tallies(is_postgresql: bool) -> Executable:
+    insert = _insert(tallies, is_postgresql)
+    new = insert.excluded
+    return insert.on_conflict_do_update(
+        index_elements=["name", "labels"],
+        set_={"value": tallies.c.value + new.value, "changed_at": new.changed_at},
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, cast
 
-from sqlalchemy import ColumnElement, Row, insert, select, update
+from sqlalchemy import ColumnElement, Row, select, update
 
 from fisherline import NOTICE
 from fisherline.domain.cases import Kind
@@ -75,7 +75,7 @@ def record(
             _count(tx, subject, result)
     # Ids must appear in order, or a reader who pages by id could pass one not yet committed.
     tx.take_turn("verdicts")
-    tx.execute_many(insert(verdicts), rows)
+    tx.insert_rows(verdicts, rows)
     tx.execute(
         update(cases)
         .where(cases.c.id == verdicts.c.case_id, tx.among(verdicts.c.run_id, live))
