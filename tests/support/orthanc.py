@@ -90,10 +90,3 @@ class Orthanc(Server):
     def download(self, instance, path):
         path.write_bytes(self.rest.get(f"/instances/{instance}/file").raise_for_status().content)
         return path
-
-
-@pytest.fixture
-def orthanc(tmp_path):
-    server = Orthanc(tmp_path / "orthanc").start()
-    yield server
-    server.kill()

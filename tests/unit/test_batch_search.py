@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fisherline.errors import RetryLater
-from fisherline_services.ingest.batches.pacs import Matches
+from fisherline_services.ingest.batches import pacs
+from fisherline_services.ingest.batches.pacs import Matches, Pace
 from fisherline_services.ingest.batches.search import find_studies
+from tests.support.sites import Clock
 
 
 @dataclass
@@ -85,3 +88,14 @@ def test_an_archive_that_refuses_everything_is_tried_again_later():
     with pytest.raises(RetryLater, match="out of resources"):
         archive.search()
     assert archive.queries < 20
+
+
+def test_requests_keep_to_the_rate_and_a_pause_earns_no_burst(monkeypatch):
+    clock, sent_at = Clock(), []
+    monkeypatch.setattr(pacs, "time", SimpleNamespace(monotonic=clock, sleep=clock.advance))
+    clock.now, pace = 0, Pace(per_second=4)
+    for pause in (0, 0, 0, 10, 0):
+        clock.advance(pause)
+        pace.wait()
+        sent_at.append(clock())
+    assert sent_at == [0, 0.25, 0.5, 10.5, 10.75]

@@ -13,6 +13,7 @@ from fisherline.formats.sources import Options, discover
 from fisherline.formats.tables import TABLE_SUFFIXES
 from fisherline.ledger import watched_files
 from fisherline.ledger.watched_files import Read
+from fisherline.logs import log
 from fisherline.settings.ingest import WatchedFolder
 from fisherline.site import Site
 from fisherline_services.ingest.dropped_files import relative_to
@@ -91,7 +92,11 @@ class Watcher:
 
     def _take(self, name: str) -> list[str]:
         """Take a file in unless it must wait. Either way, return the files that it is made of."""
-        found = list(self._discover(name))
+        try:
+            found = list(self._discover(name))
+        except Exception as error:  # noqa: BLE001 - or one odd file would block all after it
+            log.error("a watched file could not be read", error=error)
+            found = [Refused(name, "Reading it ended in an internal error. See Fisherline's log.")]
         parts = [name, *(self._part(each, name) for each in found)]
         parts = list(dict.fromkeys(parts))
         files = self._files
