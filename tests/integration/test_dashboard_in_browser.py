@@ -15,6 +15,7 @@ from tests.support.dashboard import (
     HOSTILE_NAME,
     decide_specimen,
     decide_study,
+    drift_upwards,
     new_token,
     pull,
     reject_next_report,
@@ -240,3 +241,14 @@ def test_the_models_page_shows_accuracy_and_the_shadow(site, page, visit):
     accuracy = page.locator("section", has_text="Against final diagnoses").last
     assert accuracy.locator("tbody td").first.inner_text() == "50.0%\n9.5% to 90.5%\n1 of 2"
     assert "Flagged by the live model alone: 1." in text_of(page)
+
+
+def test_a_drifted_device_is_shown_and_can_be_accepted_as_normal(site, page, visit):
+    with_models(site)
+    drift_upwards(site)
+    visit()
+    follow(page, "1 device has drifted")
+    expect(page.get_by_role("img", name="Cases flagged, with 95% intervals")).to_be_visible()
+    expect(page.locator(".drift .badge")).to_have_text("Drifted")
+    press(page, "Accept as normal")
+    expect(page.locator(".drift .badge")).to_have_text("Learning")

@@ -19,9 +19,9 @@ from tests.support.dashboard import (
     audited,
     client,
     command,
-    count_drift,
     decide_specimen,
     decide_study,
+    drift_upwards,
     fail,
     hold,
     open_route,
@@ -142,13 +142,9 @@ def test_a_canary_with_the_wrong_verdict_spoils_the_night(well):
 
 
 def test_a_device_that_flags_everything_is_reported_as_drifted(well):
-    for count, screening in ((700, None), (100, Screening(Outcome.FLAGGED, 0.9))):
-        receive(well, *(specimen(f"{count}-{n}") for n in range(count)))
-        decide_waiting(well, screening)
-    alarm = count_drift(well)[0]
+    alarm, *_ = drift_upwards(well)
     assert morning(well)[::2] == ("bad", ["1 device has drifted"])
     operator = client(well, Role.OPERATOR)
-    assert "Drifted" in operator.get("/models").text
     operator.post(f"/api/v1/alarms/{alarm.id}/acknowledge?new_normal=true").raise_for_status()
     assert morning(well)[0] == "good"
 

@@ -121,6 +121,14 @@ def count_drift(site):
         return drift.open_alarms(tx)
 
 
+def drift_upwards(site):
+    """A device that flagged nothing now flags everything. Returns the alarms."""
+    for count, screening in ((700, None), (100, Screening(Outcome.FLAGGED, 0.9))):
+        receive(site, *(specimen(f"{count}-{n}") for n in range(count)))
+        decide_waiting(site, screening)
+    return count_drift(site)
+
+
 @dataclass(frozen=True)
 class Troubles:
     """The ids of one of everything that can need a person."""
