@@ -15,5 +15,7 @@ USER fisherline
 ENV PATH=/opt/fisherline/bin:$PATH \
     FISHERLINE_DATA_DIR=/var/lib/fisherline \
     NUMBA_CACHE_DIR=/var/cache/fisherline
+# Compiles the numerical code now, rather than for the first case of every container.
+RUN fisherline demo --out /tmp/demo && rm -r /tmp/demo
 ENTRYPOINT ["fisherline"]
 CMD ["serve"]

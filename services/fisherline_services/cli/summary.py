@@ -15,6 +15,7 @@ from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
 from fisherline.ledger.selections import Status
+from fisherline_services.cli.terminal import printable
 from fisherline_services.results.batch_report import Problem
 
 MAX_REFUSALS_PRINTED = 50
@@ -73,7 +74,7 @@ def show(
         errors.print("Nothing was screened.")
     if earlier:
         console.print(f"The outputs include {earlier:,} earlier cases of this folder's ledger.")
-    console.print(_printable(f"Report: {out / 'report.html'}"))
+    console.print(printable(f"Report: {out / 'report.html'}"))
     console.print(NOTICE, style="dim")
 
 
@@ -81,7 +82,7 @@ def _list(console: Console, problems: Sequence[Problem], verb: str, most: int) -
     if problems:
         console.print(f"{len(problems):,} {verb}:", style="bold")
     for each in problems[:most]:
-        console.print(_printable(f"  {each.source}: {each.cause}"))
+        console.print(printable(f"  {each.source}: {each.cause}"))
     if len(problems) > most:
         console.print(f"  and {len(problems) - most:,} more, which the report lists.")
 
@@ -94,8 +95,3 @@ def _table(outcomes: Counter[tuple[Kind, Outcome]]) -> Table:
         if any(counts := [outcomes[kind, outcome] for outcome in Outcome]):
             table.add_row(kind.capitalize(), *(f"{count:,}" for count in counts))
     return table
-
-
-def _printable(text: str) -> str:
-    """A file's name may hold control codes or bytes that are no text."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
