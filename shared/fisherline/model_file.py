@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import lzma
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 * 2**20
+_DAMAGE = (
+    zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError,  # the archive
+    KeyError, TypeError, ValueError,  # its description
+)  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +104,7 @@ def parse_model(content: bytes, source: object) -> Model:
         if (version := description.pop("format")) != FORMAT_VERSION:
             raise Refused(source, f"has model format {version}. Upgrade Fisherline to use it.")
         model = Model(kind=Kind(description.pop("kind")), parts=parts, **description)
-    except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise Refused(
             source, "is not a Fisherline model, or is damaged. Make one with `fisherline train`."
         ) from error

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 from fisherline.errors import Refused
 
@@ -12,7 +13,7 @@ MAX_WORKBOOK_BYTES = 2**29  # unpacked
 MAX_SHEET_CELLS = 50_000_000  # empty ones too, since the reader makes room for them all
 
 _SIGNATURES = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
-_EXTENT = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
+_CELL = re.compile(rb"""r=["']([A-Z]{1,3})(\d{1,9})["']""")
 
 
 def is_workbook(path: Path) -> bool:
@@ -49,13 +50,25 @@ def _check_size(path: Path) -> None:
             raise Refused(path, f"unpacks to over {MAX_WORKBOOK_BYTES >> 20} MiB. Save it as CSV.")
         for sheet in (member for member in members if "worksheets/" in member.filename):
             with archive.open(sheet) as xml:
-                extent = _EXTENT.search(xml.read(4096))
-            if extent and _column_number(extent[1]) * int(extent[2]) > MAX_SHEET_CELLS:
-                corner = (extent[1] + extent[2]).decode()
+                letters, row = _far_corner(xml)
+            if _column_number(letters) * row > MAX_SHEET_CELLS:
+                corner = f"{letters.decode()}{row}"
                 cause = (
                     f"has a sheet that reaches to cell {corner}, over {MAX_SHEET_CELLS:,} cells."
                 )
                 raise Refused(path, f"{cause} Delete the unused rows and columns.")
+
+
+def _far_corner(sheet: IO[bytes]) -> tuple[bytes, int]:
+    """From the cells themselves, since the extent that a sheet states may be wrong or absent."""
+    columns, last_row, text = {b"A"}, 0, b""
+    while piece := sheet.read(2**20):
+        text = text[-20:] + piece
+        if cells := _CELL.findall(text):
+            letters, rows = zip(*cells, strict=True)
+            columns.update(letters)
+            last_row = max(last_row, *map(int, set(rows)))
+    return max(columns, key=_column_number), last_row
 
 
 def _column_number(letters: bytes) -> int:
