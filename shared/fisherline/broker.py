@@ -1,5 +1,6 @@
 """Celery on Redis, set up to carry run ids and to survive losing them."""
 
+import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +14,8 @@ from fisherline.ledger.runs import Message
 from fisherline.settings import Settings
 
 TASK = "fisherline.execute"
+# A waiting worker sends nothing, so only these tell it that Redis has forgotten the connection.
+_KEEPALIVE = {"TCP_KEEPIDLE": 10, "TCP_KEEPINTVL": 5, "TCP_USER_TIMEOUT": 20_000}
 
 
 def queue_name(kind: Kind) -> str:
@@ -38,6 +41,11 @@ def celery_app(settings: Settings) -> Celery:
             "socket_timeout": 10,
             "socket_connect_timeout": 5,
             "socket_keepalive": True,
+            "socket_keepalive_options": {
+                getattr(socket, name): value
+                for name, value in _KEEPALIVE.items()
+                if hasattr(socket, name)
+            },
         },
     )
     return app

@@ -4,6 +4,7 @@ import os
 from collections.abc import Collection
 from functools import cache
 
+from billiard.util import get_logger as pool_logger
 from celery import signals
 
 from fisherline.broker import TASK, celery_app, queue_name
@@ -11,7 +12,9 @@ from fisherline.domain.cases import Kind
 from fisherline.settings import Settings
 from fisherline.site import Site
 from fisherline_workers.execute import Worker
-from fisherline_workers.process import confine, process_count, worker_name
+from fisherline_workers.process import confine, exit_on_error, process_count, worker_name
+
+START_SECONDS = 60  # after Celery's usual 4, a busy machine's new processes are killed forever
 
 
 def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
@@ -19,6 +22,7 @@ def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
     app = celery_app(settings)
     # The heartbeat thread ends a run that takes too long, unless native code holds the GIL.
     app.conf.task_time_limit = settings.worker.run_limit_seconds + settings.worker.lease_seconds
+    app.conf.worker_proc_alive_timeout = START_SECONDS
 
     @cache
     def this_process() -> Worker:
@@ -29,11 +33,13 @@ def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
         return worker
 
     def execute(run_ids: list[int]) -> None:
-        this_process().execute(run_ids)
+        with exit_on_error():
+            this_process().execute(run_ids)
 
     app.task(name=TASK)(execute)
     signals.worker_process_init.connect(lambda **_: this_process(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery off our logs
+    pool_logger().propagate = True  # or the death of a process is told in plain text
     consumer = app.Worker(
         hostname=worker_name("celery", os.getpid()),
         queues=[queue_name(kind) for kind in kinds],

@@ -3,20 +3,26 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Sequence
+import traceback
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from typing import TypeVar
 
 from fisherline.blobs.entries import fetched
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError, RetryLater
 from fisherline.ledger import runs, workers
 from fisherline.ledger.runs import Lease, Run
+from fisherline.ledger.transaction import Transaction
 from fisherline.ledger.verdicts import Result
 from fisherline.logs import log
 from fisherline.site import Site
 from fisherline_workers.pipeline import Pipeline
 
 COMMIT_PATIENCE_SECONDS = 120
+
+T = TypeVar("T")
 
 
 class Worker:
@@ -38,8 +44,10 @@ class Worker:
         try:
             with self._site.ledger.write() as tx:
                 lease = runs.claim(tx, run_ids, self._name, self._limits.lease_seconds)
+            if not lease.runs:
+                return 0
             self._working = (lease, time.monotonic())
-            return self._work(lease) if lease.runs else 0
+            return self._work(lease)
         except RetryLater as error:
             log.warning("runs left for later", runs=len(run_ids), error=error)
             return 0
@@ -65,48 +73,58 @@ class Worker:
                 results[run.id] = self.screen(run)
             except RetryLater as error:
                 log.warning("run left for later", run=run.id, error=error)
-                with self._site.ledger.write() as tx:
-                    runs.give_back(tx, lease)
+                self._patiently(lambda tx: runs.give_back(tx, lease))
                 return 0
             except Exception as error:  # noqa: BLE001 - even MemoryError must cost only this run
+                traceback.clear_frames(error.__traceback__)  # they may hold all our memory
                 log.error("run failed", run=run.id, error=error)
                 fault = _describe(error)
-        committed = self._commit(lease, results, fault)
+        committed = self._patiently(lambda tx: _commit(tx, lease, results, fault))
         log.info("runs screened", first_run=lease.runs[0].id, verdicts=committed)
         return committed
 
-    def _commit(self, lease: Lease, results: dict[int, Result], fault: str | None) -> int:
+    def _patiently(self, change: Callable[[Transaction], T]) -> T:
         """Waits out a restart of the database, rather than have the work done again."""
         give_up_at = time.monotonic() + COMMIT_PATIENCE_SECONDS
         while True:
             try:
                 with self._site.ledger.write() as tx:
-                    committed = runs.commit(tx, lease, results)
-                    if fault:
-                        runs.abandon(tx, lease, fault)
-                return committed
+                    return change(tx)
             except RetryLater:
                 if time.monotonic() > give_up_at:
                     raise
                 time.sleep(0.5)
 
     def start_heartbeat(self) -> None:
-        threading.Thread(target=self._beat, name="heartbeat", daemon=True).start()
+        threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
+
+    def _keep_beating(self) -> None:
+        """Without this thread, each later run that outlasts a lease would fail."""
+        pause = min(self._limits.lease_seconds / 3, workers.HEARTBEAT_SECONDS)
+        while True:
+            with suppress(MemoryError):  # a run may leave too little even to log with
+                self._beat()
+            time.sleep(pause)
 
     def _beat(self) -> None:
-        while True:
-            working = self._working
-            if working and time.monotonic() - working[1] > self._limits.run_limit_seconds:
-                log.error("run took too long; ending this process", run=working[0].runs[0].id)
-                os._exit(70)  # nothing gentler stops native code; the runner starts another
-            try:
-                with self._site.ledger.write() as tx:
-                    if working:
-                        runs.renew(tx, working[0], self._limits.lease_seconds)
-                    workers.beat(tx, self._name, self._kinds)
-            except RetryLater as error:
-                log.warning("heartbeat missed", error=error)
-            time.sleep(min(self._limits.lease_seconds / 3, workers.HEARTBEAT_SECONDS))
+        working = self._working
+        if working and time.monotonic() - working[1] > self._limits.run_limit_seconds:
+            log.error("run took too long; ending this process", run=working[0].runs[0].id)
+            os._exit(70)  # nothing gentler stops native code; the runner starts another
+        try:
+            with self._site.ledger.write() as tx:
+                if working:
+                    runs.renew(tx, working[0], self._limits.lease_seconds)
+                workers.beat(tx, self._name, self._kinds)
+        except Exception as error:  # noqa: BLE001
+            log.warning("heartbeat missed", error=error)
+
+
+def _commit(tx: Transaction, lease: Lease, results: dict[int, Result], fault: str | None) -> int:
+    committed = runs.commit(tx, lease, results)
+    if fault:
+        runs.abandon(tx, lease, fault)
+    return committed
 
 
 def _describe(error: Exception) -> str:

@@ -4,7 +4,6 @@ import logging
 import multiprocessing
 import os
 import signal
-import threading
 from collections.abc import Collection
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
@@ -17,7 +16,8 @@ from fisherline.logs import configure_logs, log
 from fisherline.settings import Settings
 from fisherline.site import Site
 from fisherline_workers.execute import Worker
-from fisherline_workers.process import confine, worker_name
+from fisherline_workers.lifeline import exit_with_parent
+from fisherline_workers.process import confine, exit_on_error, worker_name
 
 RETRY_SECONDS = 2
 LONGEST_IDLE_SECONDS = 0.25
@@ -62,6 +62,7 @@ class LocalPool:
             self._processes.remove(process)
             self._idle_deaths = 0 if held else self._idle_deaths + (process.exitcode == 1)
         if self._idle_deaths >= MAX_DEATHS_WITHOUT_A_RUN:
+            self._idle_deaths = 0  # a service tries again, in case the cause has passed
             raise FisherlineError("Worker processes keep failing to start. Their log says why.")
         while len(self._processes) < size:
             process = self._context.Process(target=_serve, args=self._arguments)
@@ -69,10 +70,11 @@ class LocalPool:
             self._processes.append(process)
 
 
+@exit_on_error()
 def _serve(settings: Settings, kinds: Collection[Kind], log_level: int, stop: Connection) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)  # the parent says when to stop
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    exit_with_parent()
     confine(settings.worker)
     configure_logs(log_level)
     site = Site.open(settings)
@@ -95,9 +97,3 @@ def _take_one(site: Site, worker: Worker, kind: Kind) -> bool:
     for message in messages:
         worker.execute(message.run_ids)
     return bool(messages)
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

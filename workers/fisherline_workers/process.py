@@ -3,7 +3,10 @@
 import os
 import resource
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from fisherline.logs import log
 from fisherline.settings.worker import WorkerSettings
 
 _THREAD_POOLS = (
@@ -25,6 +28,21 @@ def confine(limits: WorkerSettings) -> None:
     )
     if os.uname().sysname == "Linux" and (allowed == resource.RLIM_INFINITY or wanted < allowed):
         resource.setrlimit(resource.RLIMIT_DATA, (wanted, ceiling))
+
+
+@contextmanager
+def exit_on_error() -> Iterator[None]:
+    """End only this process, for its runner to replace.
+
+    Left to escape, a MemoryError stops a whole Celery worker, and any error prints its message.
+    """
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        try:
+            log.error("worker process failed", error=error)
+        finally:
+            os._exit(1)
 
 
 def process_count(limits: WorkerSettings) -> int:

@@ -1,5 +1,7 @@
 """Keeps work moving: freezes quiet cases, reclaims lost runs, and feeds the broker."""
 
+import math
+import time
 from typing import TYPE_CHECKING
 
 from fisherline.domain.cases import Kind
@@ -24,6 +26,8 @@ class Dispatcher:
 
     def __init__(self, site: Site) -> None:
         self._ledger = site.ledger
+        self._lease_seconds = site.settings.worker.lease_seconds
+        self._answered_at, self._back_at = time.monotonic(), -math.inf
         self._broker: Broker | None = None
         if site.settings.broker_url:
             from fisherline import broker  # Celery is slow to import
@@ -35,13 +39,21 @@ class Dispatcher:
         with self._ledger.write() as tx:
             frozen = cases.freeze_due(tx, CASES_FROZEN_AT_ONCE)
         with self._ledger.write() as tx:
-            if reclaimed := runs.reclaim(tx):
+            if self._workers_could_renew() and (reclaimed := runs.reclaim(tx)):
                 log.warning("leases expired", runs=reclaimed)
             workers.forget_silent(tx)
         if self._broker:
             for kind in Kind:
                 self._publish(self._broker, kind)
         return frozen == CASES_FROZEN_AT_ONCE
+
+    def _workers_could_renew(self) -> bool:
+        """No lease can be renewed while the ledger is away, so then a lapse proves nothing."""
+        now = time.monotonic()
+        if now - self._answered_at > self._lease_seconds / 2:
+            self._back_at = now
+        self._answered_at = now
+        return now - self._back_at > self._lease_seconds / 2
 
     def _publish(self, broker: "Broker", kind: Kind) -> None:
         depth = broker.depth(kind)

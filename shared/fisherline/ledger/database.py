@@ -4,12 +4,12 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import orjson
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, create_engine, event, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
@@ -18,7 +18,10 @@ from fisherline.ledger import migrations
 from fisherline.ledger.transaction import Transaction
 
 LOCK_WAIT_SECONDS = 60
+STALL_SECONDS = 30
+_LOCK_NOT_AVAILABLE = "55P03"
 _POSTGRESQL = {
+    "application_name": "fisherline",
     "connect_timeout": 10,
     "keepalives_idle": 15,
     "tcp_user_timeout": 20_000,
@@ -27,7 +30,7 @@ _POSTGRESQL = {
         for setting in (
             f"lock_timeout={LOCK_WAIT_SECONDS}s",
             # A frozen or cut-off process must not keep its locks.
-            "idle_in_transaction_session_timeout=30s",
+            f"idle_in_transaction_session_timeout={STALL_SECONDS}s",
             # A plan made while a table was tiny is reused as it grows; every query has an index.
             "enable_seqscan=off",
             "jit=off",
@@ -87,6 +90,8 @@ class Ledger:
             raise RetryLater("The ledger is busy. Try again shortly.") from error
         except DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
+            if getattr(error.orig, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
+                self._end_stalled_writers()
             if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
                 raise RetryLater(f"The ledger cannot be used just now: {cause}") from error
             if type(error.orig) is sqlite3.DatabaseError:
@@ -94,6 +99,18 @@ class Ledger:
                     f"The ledger {self.engine.url.database} is damaged: {cause}. Restore a backup."
                 ) from error
             raise
+
+    def _end_stalled_writers(self) -> None:
+        """One that stops amid a batch of statements is not idle, so no time-out ends it."""
+        stalled = text(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND usename = current_user"
+            " AND application_name = 'fisherline' AND backend_xid IS NOT NULL"
+            " AND wait_event_type = 'Client' AND state = 'active'"
+            " AND state_change < now() - make_interval(secs => :seconds)"
+        )
+        with suppress(DBAPIError, PoolTimeout), self.engine.begin() as connection:
+            connection.execute(stalled, {"seconds": STALL_SECONDS})
 
 
 def _engine(address: str | URL) -> Engine:
