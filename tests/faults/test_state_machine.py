@@ -1,0 +1,224 @@
+"""Any order of events leaves the ledger agreeing with a simple model of the promises."""
+
+import itertools
+import json
+import threading
+from dataclasses import dataclass, field, replace
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from sqlalchemy import select
+
+from fisherline.domain.cases import Kind
+from fisherline.domain.lifecycle import MAX_ATTEMPTS, Keep
+from fisherline.domain.verdicts import Outcome, Screening
+from fisherline.ledger import cases, holds
+from fisherline.ledger.schema import screening
+from fisherline.upkeep.verification import Verification
+from fisherline_services.ingest.dispatch import Dispatcher
+from tests.support.destinations import open_office
+from tests.support.hl7 import merge, order, tell
+from tests.support.sites import (
+    activate,
+    case_row,
+    claim,
+    current_verdicts,
+    finish,
+    new_site,
+    receive,
+    view,
+    waiting_runs,
+    weightless_model,
+)
+
+STUDIES = st.sampled_from("AAB")
+_numbers = itertools.count()
+
+
+@dataclass
+class Study:
+    """What the hospital would say of it."""
+
+    images: dict = field(default_factory=dict)  # view number: content
+    contested: dict = field(default_factory=dict)
+    seen: set = field(default_factory=set)
+    order: str | None = None  # "NW" or "CA"
+    failures: int = 0  # leases lost
+
+    @property
+    def withdrawn(self):
+        return self.order == "CA"
+
+
+class Ledger(RuleBasedStateMachine):
+    """The test plays the workers. Their result names the images that they were given."""
+
+    def __init__(self, folder, database_url):
+        super().__init__()
+        self.folder = folder
+        self.site = new_site(folder / "site", database_url=database_url)
+        self.office = open_office(self.site, {"name": "out", "url": f"file://{folder}/reports"})
+        self.model = weightless_model(Kind.MAMMOGRAPHY).sha256
+        self.models = {}  # a run keeps the model that was live when it was first claimed
+        self.studies = {key: Study() for key in "AB"}
+        self.patient_ids = ["P0"]  # the last is the one that survives
+        self.leases, self.lapsed, self.messages, self.history = [], set(), [], []
+
+    @rule(
+        key=STUDIES, views=st.sets(st.integers(0, 4), min_size=1), content=st.sampled_from("xxxyz")
+    )
+    def images_arrive(self, key, views, content):
+        study = self.studies[key]
+        for number in sorted(views):
+            patient = self.patient_ids[number % len(self.patient_ids)]  # perhaps a former id
+            image = replace(view(self.folder, key, number, content, patient), accession=key)
+            (receipt,) = receive(self.site, image)
+            if (number, content) in study.seen:
+                assert receipt.disposition == "duplicate"
+            elif number in study.images:
+                assert receipt.disposition == "held"
+                study.contested[number] = content
+            else:
+                assert receipt.disposition == "added"
+                study.images[number] = content
+            study.seen.add((number, content))
+
+    @rule(key=STUDIES, keep=st.sampled_from(Keep))
+    def operator_resolves(self, key, keep):
+        study = self.studies[key]
+        if not study.images:
+            return
+        case_id = case_row(self.site, key).id
+        with self.site.ledger.write() as tx:
+            was_held = holds.resolve(tx, case_id, keep)
+        assert was_held == (bool(study.contested) and not study.withdrawn)
+        if was_held:
+            study.images |= study.contested if keep is Keep.LATEST else {}
+            study.contested = {}
+
+    @rule(key=STUDIES, control=st.sampled_from(["NW", "NW", "CA"]))
+    def order_is_placed_or_cancelled(self, key, control):
+        tell(self.site, order("", control, f"PL{key}", filler=key, patient=self.patient_ids[0]))
+        self.studies[key].order = control
+
+    @rule()
+    def patient_is_merged(self):
+        self.patient_ids.append(f"P{len(self.patient_ids)}")
+        tell(self.site, merge(*self.patient_ids[-2:]))
+
+    @rule(method=st.sampled_from(["one", "another"]), again=st.booleans())
+    def model_changes(self, method, again):
+        self.model = activate(self.site, weightless_model(Kind.MAMMOGRAPHY, method))
+        with self.site.ledger.write() as tx:
+            case_ids = tx.execute(select(screening.cases.c.id)).scalars().all()
+            cases.rescreen(tx, case_ids if again else [], "Another model.")
+
+    @rule()
+    def time_passes_and_leases_lapse(self):
+        self.site.ledger.clock.advance(3600)
+        Dispatcher(self.site).tick()
+        for lease, key in self.leases:
+            self.studies[key].failures += lease.token not in self.lapsed
+            self.lapsed.add(lease.token)
+
+    @rule()
+    def workers_take_every_message_old_or_new(self):
+        self.messages += [each for each in waiting_runs(self.site) if each not in self.messages]
+        for lease in (claim(self.site, message) for message in self.messages):
+            for run in lease.runs:
+                self.leases.append((lease, run.entries[0].source[0]))
+                assert _content(run.entries) == self._expected(self.leases[-1][1])
+                assert run.model == self.models.setdefault(run.id, self.model)
+
+    @precondition(lambda self: self.leases)
+    @rule(which=st.integers(0, 3))
+    def a_worker_finishes(self, which):
+        lease, key = self.leases.pop(-1 - which % len(self.leases))
+        content, study = _content(lease.runs[0].entries), self.studies[key]
+        result = Screening(Outcome.FLAGGED, 0.9, (content,))
+        if finish(self.site, lease, result):
+            assert lease.token not in self.lapsed
+            assert content == self._expected(key) and not (study.contested or study.withdrawn)
+        assert finish(self.site, lease, result) == 0
+
+    @rule()
+    def reports_go_out(self):
+        self.office.couriers["out"].deliver_due(threading.Event())
+
+    @rule()
+    def all_work_is_done(self):
+        self.time_passes_and_leases_lapse()
+        self.workers_take_every_message_old_or_new()
+        while self.leases:
+            self.a_worker_finishes(0)
+        self.reports_go_out()
+        reports = [json.loads(path.read_text()) for path in sorted(self.folder.glob("reports/*"))]
+        assert len({each["report_id"] for each in reports}) == len(reports)
+        for key, study in self.studies.items():
+            theirs = [each for each in reports if each["key"] == key]
+            chain = [None, *(each["report_id"] for each in theirs)]
+            assert [each["supersedes"] for each in theirs] == chain[:-1]
+            if study.withdrawn:
+                assert not theirs or theirs[-1]["verdict"] is None
+            elif study.images and not study.contested:
+                assert case_row(self.site, key).state == "decided"
+                assert [theirs[-1]["verdict"]] == current_verdicts(self.site, key=key)
+                assert theirs[-1]["patient"]["id"] == self.patient_ids[-1]
+
+    @invariant()
+    def verdicts_are_never_edited(self):
+        history = current_verdicts(self.site, history=True)
+        assert history[: len(self.history)] == self.history
+        self.history = history
+
+    @invariant()
+    def each_case_is_as_the_hospital_expects(self):
+        for key, study in self.studies.items():
+            if not study.images:
+                continue
+            row, current = case_row(self.site, key), current_verdicts(self.site, key=key)
+            assert row.patient_id == self.patient_ids[-1]
+            assert (row.state == "withdrawn") == study.withdrawn
+            assert (row.state == "held") == (bool(study.contested) and not study.withdrawn)
+            assert len(current) <= (not study.withdrawn)
+            if row.state == "decided" and current[0]["outcome"] == "failed":
+                assert study.failures >= MAX_ATTEMPTS
+            elif row.state == "decided":
+                assert current[0]["reasons"] == [self._expected(key)]
+
+    def teardown(self):
+        try:
+            self.all_work_is_done()
+            assert list(Verification(self.site).faults()) == []
+        finally:
+            self.site.ledger.close()
+
+    def _expected(self, key):
+        images = sorted(self.studies[key].images.items())
+        return " ".join(f"{key}-{number}-{content}.png" for number, content in images)
+
+
+def _content(entries):
+    return " ".join(sorted(entry.source for entry in entries))
+
+
+@pytest.mark.parametrize(("database", "examples"), [("sqlite", 20), ("postgresql", 6)])
+def test_any_history_keeps_the_promises(request, tmp_path, database, examples):
+    postgres = request.getfixturevalue("postgres") if database == "postgresql" else None
+
+    def new_ledger():
+        folder = tmp_path / str(next(_numbers))
+        folder.mkdir()
+        return Ledger(folder, postgres and postgres.new_database())
+
+    run_state_machine_as_test(
+        new_ledger, settings=settings(max_examples=examples, stateful_step_count=40)
+    )
