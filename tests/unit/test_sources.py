@@ -183,3 +183,19 @@ def test_files_are_opened_only_as_they_are_asked_for(tmp_path):
     next(found)
     write(tmp_path / "b.png", "changed since")
     assert next(found).input.damage
+
+
+@pytest.mark.parametrize("target", ["nowhere.png", "b.png", "../private/a.png"])
+def test_a_field_that_cannot_be_opened_counts_against_its_specimen(tmp_path, target):
+    write_images(tmp_path, "S1/a.png", "private/a.png")
+    folder = tmp_path / "S1"
+    (folder / "b.png").symlink_to(target)
+    found = submissions(folder, kind=Kind.CYTOLOGY, confine_to=folder)
+    assert [(each.key, bool(each.input.damage)) for each in found] == [("S1", False), ("S1", True)]
+
+
+def test_a_manifest_with_a_bad_region_is_refused_whole_and_leaves_no_half_case(tmp_path):
+    write_images(tmp_path, "a.png", "b.png")
+    rows = "path,patient,x,y,radius_mm\na.png,P,1,1,5\nb.png,P,1,,5\n"
+    [refusal] = everything(write(tmp_path / "manifest.csv", rows), regions=True)
+    assert "line 3" in refusal.cause

@@ -98,12 +98,17 @@ class Listing:
         """
         if labelled and self.kind is Kind.CYTOLOGY:
             self._check_one_label_each()
+        # All are read first: a refusal halfway would leave a case with only some of its images.
+        placed = {
+            input_id: ([found for row in rows if (found := self._region(row))], self._fold(rows[0]))
+            for input_id, rows in self._rows_of.items()
+            if regions
+        }
         for input_id, rows in self._rows_of.items():
             submission = self._submission(input_id, rows)
             yield ManifestImage(
                 submission,
-                [found for row in rows if regions and (found := self._region(row))],
-                self._fold(rows[0]) if regions else None,
+                *placed.get(input_id, ([], None)),
                 self._row(rows[0]),
                 self._mask(submission, rows[0]),
             )

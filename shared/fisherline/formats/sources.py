@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fisherline.domain.cases import Format, Kind, Skipped, Submission
+from fisherline.domain.cases import Format, Input, Kind, Skipped, Submission
 from fisherline.errors import Refused
 from fisherline.formats import columns
 from fisherline.formats.folders import check_confined, walk
-from fisherline.formats.image_files import image_format, plain_input, read_dicom
+from fisherline.formats.image_files import IMAGE_SUFFIXES, image_format, plain_input, read_dicom
 from fisherline.formats.manifests import PATH_COLUMNS, Listing
 from fisherline.formats.mask_files import MASK_ENDINGS, find_mask, has_field_beside, mask_submission
 from fisherline.formats.tables import TABLE_SUFFIXES, Unrelated, read_table
@@ -54,7 +54,8 @@ def _discover(paths: list[Path], options: Options) -> Iterator[Found]:
         if isinstance(path, Refused):
             yield path
         elif path.suffix.lower() not in TABLE_SUFFIXES:
-            yield from search.take(path, root, search.image)
+            for found in search.take(path, root, search.image):
+                yield search.as_field(found, path, root) if isinstance(found, Refused) else found
 
 
 def _storable(found: Found) -> Found:
@@ -147,6 +148,16 @@ class _Search:
         else:
             yield from self._bare_image(path, root, file_format)
 
+    def as_field(self, refusal: Refused, path: Path, root: Path | None) -> Submission | Refused:
+        """A field that cannot be opened is a damaged one, or its specimen would look whole."""
+        is_field = self.options.kind is Kind.CYTOLOGY and path.suffix.lower() in IMAGE_SUFFIXES
+        if not (is_field and refusal.source == str(path) and os.path.lexists(path)):
+            return refusal
+        whole = _absolute(path)
+        field = Input(path.name, Format.IMAGE, whole, damage=refusal.cause)
+        key = self._key_of(whole, by_folder=root is not None)
+        return self._with_own_id(Submission(Kind.CYTOLOGY, key, field, str(path)), whole)
+
     def _new_cells(self, specimens: Iterable[Submission], path: Path) -> Iterator[Found]:
         """A table saved twice, say as CSV and as a workbook, must not double its nuclei."""
         repeats = 0
@@ -189,11 +200,8 @@ class _Search:
         if kind is None:
             cause = "is a bare image, and its kind is never guessed."
             raise Unrelated(path, f"{cause} Give --kind mammography or --kind cytology.")
-        whole = Path(os.path.normpath(path.absolute()))
-        if root and kind is Kind.CYTOLOGY and file_format is Format.IMAGE:
-            key = self._own_key(whole.parent, whole.parent.name)
-        else:
-            key = self._own_key(whole, whole.stem)
+        whole, is_field = _absolute(path), kind is Kind.CYTOLOGY and file_format is Format.IMAGE
+        key = self._key_of(whole, by_folder=is_field and root is not None)
         field = Submission(kind, key, plain_input(whole, path.name, file_format), str(path))
         field = self._with_own_id(self._with_spacing(field), whole)
         yield field
@@ -233,12 +241,17 @@ class _Search:
         self._input_ids.add((found.key, input_id))
         return found
 
-    def _own_key(self, owner: Path, name: str) -> str:
+    def _key_of(self, path: Path, *, by_folder: bool) -> str:
         """A case is named after its folder or file; a second of that name gets its parent's too."""
+        owner, name = (path.parent, path.parent.name) if by_folder else (path, path.stem)
         if name and self._key_owners.setdefault(name, owner) == owner:
             return name
         names = _longer_names(owner)
         return next(each for each in names if self._key_owners.setdefault(each, owner) == owner)
+
+
+def _absolute(path: Path) -> Path:
+    return Path(os.path.normpath(path.absolute()))
 
 
 def _longer_names(path: Path) -> Iterator[str]:
