@@ -66,13 +66,13 @@ def rule_on(
     `corrects(new, old)` says that the sender means to replace `old`. `same_content` may decode
     pixels, so it is asked only when one id comes with two different sets of bytes.
     """
-    namesake = None
-    for old in known:
+    namesake, name, sha256 = None, new.input.id, new.stored.sha256
+    for old in (each for each in known if each.input.id == name or each.stored.sha256 == sha256):
         if old.standing is Standing.RETIRED and corrects(new, old):
             continue  # going back to an earlier version is a correction too
         if _repeats(new, old, other_patient, same_content):
             return Ruling(Disposition.DUPLICATE, old)
-        if old.input.id == new.input.id and old.standing is Standing.CURRENT:
+        if old.input.id == name and old.standing is Standing.CURRENT:
             namesake = old
     if namesake and not other_patient and (namesake.input.damage or corrects(new, namesake)):
         return Ruling(Disposition.REPLACED, namesake)
