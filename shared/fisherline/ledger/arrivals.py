@@ -1,6 +1,5 @@
 """Recording inputs: the one transaction that every feed's acknowledgement waits for."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -29,6 +28,12 @@ from fisherline.ledger.transaction import Transaction
 MAX_INPUTS_A_CASE = 10_000
 
 Arrival = tuple[Submission, Entry]
+
+# Built once, since they run for every image that a sender waits on.
+_LOCK_BY_KEY = case_moves.locking(
+    or_(*((cases.c.kind == kind) & cases.c.key.in_(bindparam(kind.value)) for kind in Kind))
+)
+_UPDATE_CASE = update(cases).where(cases.c.id == bindparam("case_id"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,12 +151,8 @@ def _open_cases(
         ],
         unless_present=True,
     )
-    keys = defaultdict(list)
-    for kind, key in firsts:
-        keys[kind].append(key)
-    rows = case_moves.lock(
-        tx, or_(*((cases.c.kind == kind) & tx.among(cases.c.key, keys[kind]) for kind in keys))
-    )
+    keys = {kind.value: [key for of, key in firsts if of is kind] for kind in Kind}
+    rows = tx.connection.execute(_LOCK_BY_KEY, keys).all()
     entries = case_inputs.of_cases(tx, [row.id for row in rows])
     return {
         (Kind(row.kind), row.key): _Case(
@@ -255,4 +256,4 @@ def _await_more(tx: Transaction, changed: Sequence[_Case], patience: Patience) -
         freeze_at = patience.freeze_at(tx.now, since)
         if freeze_at != row.freeze_at:
             timers.append({"case_id": row.id, "freeze_at": freeze_at})
-    tx.execute_many(update(cases).where(cases.c.id == bindparam("case_id")), timers)
+    tx.execute_many(_UPDATE_CASE, timers)

@@ -8,7 +8,18 @@ from dataclasses import fields
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, case, exists, insert, literal, null, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Select,
+    case,
+    exists,
+    insert,
+    literal,
+    null,
+    select,
+    update,
+)
 
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Kind, Patient
@@ -42,8 +53,13 @@ def find(tx: Transaction, case_id: int) -> CaseRow | None:
 
 
 def lock(tx: Transaction, which: ColumnElement[bool]) -> list[CaseRow]:
-    query = select(cases).where(which).order_by(cases.c.id).with_for_update(key_share=True)
-    return list(tx.execute(query))
+    return list(tx.execute(locking(which)))
+
+
+def locking(which: ColumnElement[bool], *columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
+    """The query that locks cases, and reads some or all of their columns."""
+    chosen = select(*columns or cases.c).where(which)
+    return chosen.order_by(cases.c.id).with_for_update(key_share=True)
 
 
 def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -> list[int]:
@@ -55,12 +71,7 @@ def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -
     if not case_ids:
         return []
     sources, target = TRANSITIONS[how]
-    movable = (
-        select(cases.c.id, cases.c.state)
-        .where(tx.among(cases.c.id, case_ids))
-        .order_by(cases.c.id)
-        .with_for_update(key_share=True)
-    )
+    movable = locking(tx.among(cases.c.id, case_ids), cases.c.id, cases.c.state)
     states = {case_id: state for case_id, state in tx.execute(movable) if state in sources}
     tx.execute(update(cases).where(tx.among(cases.c.id, states)).values(state=target, **values))
     interrupted = [case_id for case_id, state in states.items() if state == State.SCREENING]

@@ -7,7 +7,7 @@ to commit, and one who begins after it takes the record away first.
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from fisherline.ledger.holdings import unneeded
 from fisherline.ledger.schema.storage import discards
@@ -15,6 +15,8 @@ from fisherline.ledger.transaction import Transaction
 
 GRACE_SECONDS = 86_400
 DELETING_LEASE_SECONDS = 3600
+
+_ONE = select(discards.c.blob).where(discards.c.blob == bindparam("blob"))
 
 
 def add(tx: Transaction, blobs: Collection[str]) -> None:
@@ -30,7 +32,7 @@ def new_among(tx: Transaction, blobs: Collection[str]) -> set[str]:
 
 
 def has(tx: Transaction, blob: str) -> bool:
-    return tx.execute(select(discards.c.blob).where(discards.c.blob == blob)).first() is not None
+    return tx.connection.execute(_ONE, {"blob": blob}).first() is not None
 
 
 def reprieve(tx: Transaction, blob: str) -> bool:

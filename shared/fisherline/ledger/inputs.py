@@ -1,11 +1,11 @@
 """The inputs of cases: rows to entries and back, and which of them make a revision."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import MISSING, fields
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, Select, func, select, update
+from sqlalchemy import ColumnElement, Row, bindparam, func, select, update
 
 from fisherline.domain.arrivals import Entry, Standing, Stored
 from fisherline.domain.cases import Format, Input, Region
@@ -18,6 +18,7 @@ _ENTRY = [
     inputs.c[name]
     for name in ("id", "name", "format", "stated", "source", "eligible", "standing", *_STORED)
 ]
+_OF_CASES = select(inputs.c.case_id, *_ENTRY).where(inputs.c.case_id.in_(bindparam("ids")))
 
 
 def stored_columns(stored: Stored) -> dict[str, Any]:
@@ -42,9 +43,8 @@ def entry_columns(entry: Entry) -> dict[str, Any]:
 
 
 def of_cases(tx: Transaction, case_ids: Collection[int]) -> dict[int, list[Entry]]:
-    """Every entry of each case, whatever its standing, oldest first."""
-    query = select(inputs.c.case_id, *_ENTRY).where(tx.among(inputs.c.case_id, case_ids))
-    return _grouped(tx, query) if case_ids else defaultdict(list)
+    """Every entry of up to some thousands of cases, whatever its standing, oldest first."""
+    return _grouped(tx.connection.execute(_OF_CASES, {"ids": list(case_ids)}) if case_ids else ())
 
 
 def of_runs(tx: Transaction, run_ids: Collection[int]) -> dict[int, list[Entry]]:
@@ -54,7 +54,7 @@ def of_runs(tx: Transaction, run_ids: Collection[int]) -> dict[int, list[Entry]]
         .join_from(runs, inputs, inputs.c.case_id == runs.c.case_id)
         .where(tx.among(runs.c.id, run_ids), in_revision(runs.c.revision))
     )
-    return _grouped(tx, query)
+    return _grouped(tx.execute(query))
 
 
 def in_revision(revision: ColumnElement[int]) -> ColumnElement[bool]:
@@ -73,9 +73,9 @@ def retire(tx: Transaction, which: ColumnElement[bool]) -> None:
     )
 
 
-def _grouped(tx: Transaction, query: Select[*tuple[Any, ...]]) -> dict[int, list[Entry]]:
+def _grouped(rows: Iterable[Row[*tuple[Any, ...]]]) -> dict[int, list[Entry]]:
     groups = defaultdict(list)
-    for row in sorted(tx.execute(query), key=lambda row: row[1]):
+    for row in sorted(rows, key=lambda row: row[1]):
         groups[row[0]].append(_entry(row))
     return groups
 

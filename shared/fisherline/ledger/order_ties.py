@@ -36,8 +36,7 @@ def join_orders(tx: Transaction, rows: Sequence[CaseRow]) -> None:
     if not rows:
         return
     names = {name for row in rows for name in (row.key, row.accession)}
-    query = select(order_names.c.name).where(tx.among(order_names.c.name, names))
-    ordered = set(tx.execute(query).scalars())
+    ordered = set(tx.connection.execute(_ORDERED_NAMES, {"names": list(names)}).scalars())
     reconcile(tx, [row.id for row in rows if row.key in ordered or row.accession in ordered])
 
 
@@ -146,6 +145,7 @@ def _has_contested_inputs(tx: Transaction, case_id: int) -> bool:
 
 
 _NAMES = bindparam("names", type_=Text(), expanding=True)
+_ORDERED_NAMES = select(order_names.c.name).where(order_names.c.name.in_(_NAMES))
 _CASES_BY_NAME = (
     select(cases.c.id)
     .where(cases.c.kind == Kind.CYTOLOGY, cases.c.key.in_(_NAMES))

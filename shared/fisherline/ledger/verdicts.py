@@ -40,8 +40,8 @@ class Subject(NamedTuple):
 
 
 def lock_cases(tx: Transaction, which: ColumnElement[bool]) -> dict[int, Subject]:
-    query = select(*(cases.c[name] for name in Subject._fields)).where(which).order_by(cases.c.id)
-    return {row[0]: Subject(*row) for row in tx.execute(query.with_for_update(key_share=True))}
+    query = case_moves.locking(which, *(cases.c[name] for name in Subject._fields))
+    return {row[0]: Subject(*row) for row in tx.execute(query)}
 
 
 def record(
