@@ -13,6 +13,42 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "audit",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), server_default="", nullable=False),
+        sa.Column("token_id", ID, nullable=True),
+        sa.Column("address", sa.Text(), server_default="", nullable=False),
+        sa.Column("action", sa.Text(), server_default="", nullable=False),
+        sa.Column("detail", sa.Text(), server_default="", nullable=False),
+        sa.Column("case_ids", sa.Text(), server_default="", nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("audit_pk")),
+    )
+    op.create_table(
+        "batch_schedule",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("followed_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("batch_schedule_pk")),
+    )
+    op.create_table(
+        "batches",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("day", sa.Date(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("requested_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("pulled_at", sa.Double(), nullable=True),
+        sa.Column("fetching", sa.Text(), server_default="", nullable=False),
+        sa.Column("trouble", sa.Text(), server_default="", nullable=False),
+        sa.Column("doubt", sa.Text(), server_default="", nullable=False),
+        sa.CheckConstraint(
+            "stage IN ('finding', 'retrieving', 'pulled')", name=op.f("batches_stage")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("batches_pk")),
+        sa.UniqueConstraint("day", name=op.f("batches_day_unique")),
+    )
+    op.create_index(op.f("batches_by_due_at"), "batches", ["due_at"])
+    op.create_table(
         "cases",
         sa.Column("id", ID, nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -49,6 +85,136 @@ def upgrade() -> None:
         sa.UniqueConstraint("kind", "key", name=op.f("cases_kind_key_unique")),
     )
     op.create_index(op.f("cases_by_state_freeze_at"), "cases", ["state", "freeze_at"])
+    op.create_index(
+        "cases_by_suspicion",
+        "cases",
+        ["outcome", "kind", sa.literal_column("coalesce(score, -1)"), "id", "decided_at"],
+        sqlite_where=sa.text("NOT canary"),
+        postgresql_where=sa.text("NOT canary"),
+    )
+    op.create_index(
+        "cases_canaries",
+        "cases",
+        ["kind", "id"],
+        sqlite_where=sa.column("canary").is_(sa.true()),
+        postgresql_where=sa.column("canary").is_(sa.true()),
+    )
+    op.create_index(
+        "cases_decided",
+        "cases",
+        ["decided_at"],
+        sqlite_where=sa.text("decided_at IS NOT NULL"),
+        postgresql_where=sa.text("decided_at IS NOT NULL"),
+    )
+    op.create_index(
+        "cases_with_accession",
+        "cases",
+        ["accession"],
+        sqlite_where=sa.text("accession <> ''"),
+        postgresql_where=sa.text("accession <> ''"),
+    )
+    op.create_index(
+        "cases_with_name",
+        "cases",
+        [sa.literal_column("lower(replace(patient_name, '^', ' '))")],
+        sqlite_where=sa.text("patient_name <> ''"),
+        postgresql_where=sa.text("patient_name <> ''"),
+    )
+    op.create_index(
+        "cases_with_patient",
+        "cases",
+        ["patient_id"],
+        sqlite_where=sa.text("patient_id <> ''"),
+        postgresql_where=sa.text("patient_id <> ''"),
+    )
+    op.create_table(
+        "destinations",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("paused", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("failures", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("retry_at", sa.Double(), nullable=True),
+        sa.Column("last_success_at", sa.Double(), nullable=True),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("last_error_at", sa.Double(), nullable=True),
+        sa.Column("courier", sa.Text(), nullable=True),
+        sa.Column("lease_expires_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("destinations_pk")),
+    )
+    op.create_table(
+        "device_watches",
+        sa.Column("device", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("watch", sa.JSON(), nullable=False),
+        sa.Column("last_seen_at", sa.Double(), nullable=False),
+        sa.CheckConstraint("kind IN ('mammography', 'cytology')", name=op.f("device_watches_kind")),
+        sa.PrimaryKeyConstraint("device", "model", name=op.f("device_watches_pk")),
+    )
+    op.create_index(
+        op.f("device_watches_by_model_last_seen_at"), "device_watches", ["model", "last_seen_at"]
+    )
+    op.create_table(
+        "discards",
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("discarded_at", sa.Double(), nullable=False),
+        sa.Column("deleting_since", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("blob", name=op.f("discards_pk")),
+    )
+    op.create_index(op.f("discards_by_discarded_at"), "discards", ["discarded_at"])
+    op.create_table(
+        "drift_alarms",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("device", sa.Text(), server_default="", nullable=False),
+        sa.Column("model", sa.Text(), server_default="", nullable=False),
+        sa.Column("signal", sa.Text(), nullable=False),
+        sa.Column("raised_at", sa.Double(), nullable=False),
+        sa.Column("acknowledged_at", sa.Double(), nullable=True),
+        sa.CheckConstraint("kind IN ('mammography', 'cytology')", name=op.f("drift_alarms_kind")),
+        sa.CheckConstraint(
+            "signal IN ('more_flagged', 'fewer_flagged', 'more_unsuitable',"
+            " 'higher_scores', 'lower_scores', 'new_device')",
+            name=op.f("drift_alarms_signal"),
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("drift_alarms_pk")),
+    )
+    op.create_index(
+        op.f("drift_alarms_by_acknowledged_at_id"), "drift_alarms", ["acknowledged_at", "id"]
+    )
+    op.create_table(
+        "drift_mark",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("verdict_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("drift_mark_pk")),
+    )
+    op.create_table(
+        "duties",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), server_default="", nullable=False),
+        sa.Column("lease_expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("duties_pk")),
+    )
+    op.create_table(
+        "hl7_messages",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("hl7_messages_pk")),
+    )
+    op.create_index(op.f("hl7_messages_by_received_at"), "hl7_messages", ["received_at"])
+    op.create_table(
+        "ignored_objects",
+        sa.Column("uid", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("uid", name=op.f("ignored_objects_pk")),
+    )
+    op.create_table(
+        "merges",
+        sa.Column("old_id", sa.Text(), nullable=False),
+        sa.Column("old_issuer", sa.Text(), nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("patient", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("old_id", "old_issuer", name=op.f("merges_pk")),
+    )
+    op.create_index(op.f("merges_by_patient_id"), "merges", ["patient_id"])
     op.create_table(
         "models",
         sa.Column("sha256", sa.Text(), nullable=False),
@@ -60,6 +226,31 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("sha256", name=op.f("models_pk")),
     )
     op.create_table(
+        "orders",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("placer_number", sa.Text(), server_default="", nullable=False),
+        sa.Column("filler_number", sa.Text(), server_default="", nullable=False),
+        sa.Column("patient_id", sa.Text(), server_default="", nullable=False),
+        sa.Column("stated", sa.JSON(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.CheckConstraint(
+            "state IN ('waiting', 'joined', 'cancelled')", name=op.f("orders_state")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("orders_pk")),
+    )
+    op.create_index(op.f("orders_by_filler_number"), "orders", ["filler_number"])
+    op.create_index(op.f("orders_by_patient_id"), "orders", ["patient_id"])
+    op.create_index(op.f("orders_by_placer_number"), "orders", ["placer_number"])
+    op.create_index(op.f("orders_by_state_due_at"), "orders", ["state", "due_at"])
+    op.create_table(
+        "outbox_mark",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("verdict_id", ID, nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("outbox_mark_pk")),
+    )
+    op.create_table(
         "refusals",
         sa.Column("id", ID, nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
@@ -67,6 +258,17 @@ def upgrade() -> None:
         sa.Column("source", sa.Text(), server_default="", nullable=False),
         sa.Column("cause", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("refusals_pk")),
+    )
+    op.create_table(
+        "refusals_seen",
+        sa.Column("refusal_id", ID, autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("refusal_id", name=op.f("refusals_seen_pk")),
+    )
+    op.create_table(
+        "site_watches",
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("watch", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("model", name=op.f("site_watches_pk")),
     )
     op.create_table(
         "tallies",
@@ -89,11 +291,44 @@ def upgrade() -> None:
         sa.UniqueConstraint("sha256", name=op.f("tokens_sha256_unique")),
     )
     op.create_table(
+        "upkeep",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("identity", sa.Text(), server_default="", nullable=False),
+        sa.Column("catalogued_through", ID, nullable=False),
+        sa.Column("swept_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("upkeep_pk")),
+    )
+    op.create_table(
+        "watched_files",
+        sa.Column("folder", sa.Text(), nullable=False),
+        sa.Column("name_sha256", sa.Text(), nullable=False),
+        sa.Column("name", sa.LargeBinary(), nullable=False),
+        sa.Column("version", sa.Text(), server_default="", nullable=False),
+        sa.Column("read_with", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("folder", "name_sha256", name=op.f("watched_files_pk")),
+    )
+    op.create_table(
         "workers",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("kinds", sa.Text(), server_default="", nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("name", name=op.f("workers_pk")),
+    )
+    op.create_table(
+        "batch_studies",
+        sa.Column("batch_id", ID, nullable=False),
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("accession", sa.Text(), server_default="", nullable=False),
+        sa.Column("retrieval", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("cause", sa.Text(), server_default="", nullable=False),
+        sa.CheckConstraint(
+            "retrieval IN ('wanted', 'whole', 'given_up')", name=op.f("batch_studies_retrieval")
+        ),
+        sa.ForeignKeyConstraint(
+            ["batch_id"], ["batches.id"], name=op.f("batch_studies_batch_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("batch_id", "study_uid", name=op.f("batch_studies_pk")),
     )
     op.create_table(
         "deployments",
@@ -150,12 +385,69 @@ def upgrade() -> None:
     )
     op.create_index(op.f("inputs_by_case_id"), "inputs", ["case_id"])
     op.create_index(
+        "inputs_kept_by_age",
+        "inputs",
+        ["received_at", "case_id"],
+        sqlite_where=sa.text("blob IS NOT NULL"),
+        postgresql_where=sa.text("blob IS NOT NULL"),
+    )
+    op.create_index(
+        "inputs_kept_by_blob",
+        "inputs",
+        ["blob"],
+        sqlite_where=sa.text("blob IS NOT NULL"),
+        postgresql_where=sa.text("blob IS NOT NULL"),
+    )
+    op.create_index(
         "inputs_one_current_of_a_name",
         "inputs",
         ["case_id", "name"],
         unique=True,
         sqlite_where=sa.text("standing = 'current'"),
         postgresql_where=sa.text("standing = 'current'"),
+    )
+    op.create_table(
+        "order_names",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("order_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["order_id"], ["orders.id"], name=op.f("order_names_order_id_fk")),
+        sa.PrimaryKeyConstraint("name", "order_id", name=op.f("order_names_pk")),
+    )
+    op.create_index(op.f("order_names_by_order_id"), "order_names", ["order_id"])
+    op.create_table(
+        "order_ties",
+        sa.Column("case_id", ID, nullable=False),
+        sa.Column("order_id", ID, nullable=False),
+        sa.Column("tie", sa.Text(), nullable=False),
+        sa.CheckConstraint(
+            "tie IN ('joined', 'contested', 'rejected', 'ended')", name=op.f("order_ties_tie")
+        ),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("order_ties_case_id_fk")),
+        sa.ForeignKeyConstraint(["order_id"], ["orders.id"], name=op.f("order_ties_order_id_fk")),
+        sa.PrimaryKeyConstraint("case_id", "order_id", name=op.f("order_ties_pk")),
+    )
+    op.create_index(op.f("order_ties_by_order_id"), "order_ties", ["order_id"])
+    op.create_table(
+        "pictures",
+        sa.Column("case_id", ID, nullable=False),
+        sa.Column("blob", sa.Text(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("pictures_case_id_fk")),
+        sa.PrimaryKeyConstraint("case_id", "blob", name=op.f("pictures_pk")),
+    )
+    op.create_index(op.f("pictures_by_blob"), "pictures", ["blob"])
+    op.create_index(op.f("pictures_by_received_at_case_id"), "pictures", ["received_at", "case_id"])
+    op.create_table(
+        "routes",
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("form", sa.Text(), nullable=False),
+        sa.Column("closed_after", ID, nullable=True),
+        sa.CheckConstraint("kind IN ('mammography', 'cytology')", name=op.f("routes_kind")),
+        sa.ForeignKeyConstraint(
+            ["destination"], ["destinations.name"], name=op.f("routes_destination_fk")
+        ),
+        sa.PrimaryKeyConstraint("destination", "kind", "form", name=op.f("routes_pk")),
     )
     op.create_table(
         "runs",
@@ -197,6 +489,16 @@ def upgrade() -> None:
         postgresql_where=sa.text("state IN ('queued', 'leased') AND NOT shadow"),
     )
     op.create_table(
+        "sessions",
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("token_id", ID, nullable=False),
+        sa.Column("is_ticket", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], name=op.f("sessions_token_id_fk")),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("sessions_pk")),
+    )
+    op.create_table(
         "verdicts",
         sa.Column("id", ID, nullable=False),
         sa.Column("run_id", ID, nullable=False),
@@ -225,5 +527,85 @@ def upgrade() -> None:
         sa.UniqueConstraint("supersedes", name=op.f("verdicts_supersedes_unique")),
     )
     op.create_index(op.f("verdicts_by_case_id"), "verdicts", ["case_id"])
+    op.create_index(
+        "verdicts_in_shadow",
+        "verdicts",
+        ["model", "id"],
+        sqlite_where=sa.column("shadow").is_(sa.true()),
+        postgresql_where=sa.column("shadow").is_(sa.true()),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("destination", sa.Text(), nullable=False),
+        sa.Column("form", sa.Text(), nullable=False),
+        sa.Column("case_id", ID, nullable=False),
+        sa.Column("verdict_id", ID, nullable=False),
+        sa.Column("occasion", sa.Text(), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("report_id", sa.Text(), nullable=True),
+        sa.Column("supersedes", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("strikes", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("exposures", sa.Integer(), server_default="0", nullable=False),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("failed_at", sa.Double(), nullable=True),
+        sa.Column("delivered_at", sa.Double(), nullable=True),
+        sa.CheckConstraint(
+            "form IN ('cad-sr', 'tid1500', 'gsps', 'sc', 'oru', 'fhir', 'json')",
+            name=op.f("deliveries_form"),
+        ),
+        sa.CheckConstraint(
+            "occasion IN ('verdict', 'patient', 'order', 'withdrawal')",
+            name=op.f("deliveries_occasion"),
+        ),
+        sa.CheckConstraint(
+            "state <> 'delivered' OR report_id IS NOT NULL",
+            name=op.f("deliveries_delivered_has_report"),
+        ),
+        sa.CheckConstraint(
+            "state IN ('pending', 'delivered', 'dead', 'cancelled')", name=op.f("deliveries_state")
+        ),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("deliveries_case_id_fk")),
+        sa.ForeignKeyConstraint(
+            ["destination"], ["destinations.name"], name=op.f("deliveries_destination_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["verdict_id"], ["verdicts.id"], name=op.f("deliveries_verdict_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("deliveries_pk")),
+    )
+    op.create_index(op.f("deliveries_by_case_id"), "deliveries", ["case_id"])
+    op.create_index(
+        "deliveries_in_turn",
+        "deliveries",
+        ["state", "destination", "attempts", "due_at", "id", "created_at"],
+    )
+    op.create_table(
+        "diagnoses",
+        sa.Column("case_id", ID, nullable=False),
+        sa.Column("verdict_id", ID, nullable=False),
+        sa.Column("positive", sa.Boolean(), server_default=sa.false(), nullable=False),
+        sa.Column("label", sa.Text(), server_default="", nullable=False),
+        sa.Column("recorded_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["case_id"], ["cases.id"], name=op.f("diagnoses_case_id_fk")),
+        sa.ForeignKeyConstraint(
+            ["verdict_id"], ["verdicts.id"], name=op.f("diagnoses_verdict_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("case_id", name=op.f("diagnoses_pk")),
+    )
+    op.create_table(
+        "delivery_parts",
+        sa.Column("delivery_id", ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["delivery_id"], ["deliveries.id"], name=op.f("delivery_parts_delivery_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("delivery_id", "number", name=op.f("delivery_parts_pk")),
+    )
     make_append_only("verdicts")
     make_append_only("events")
+    make_append_only("audit")
