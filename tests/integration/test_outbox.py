@@ -305,3 +305,15 @@ def test_screening_again_amends_the_report(site, web):
     drain(office)
     assert [each["outcome"] for each in web.reports] == ["failed", "not_flagged"]
     assert web.reports[1]["supersedes"] == web.reports[0]["report_id"]
+
+
+def test_a_new_route_never_gets_one_patients_verdict_under_anothers_name(site, web):
+    activate(site, weightless_model(Kind.CYTOLOGY))
+    decide(site, "S1", patient=Patient("P1"), screening=Screening(Outcome.FLAGGED, 0.9))
+    receive(site, specimen("S1", b"other cells", patient=Patient("P2")))
+    assert steer(site, holds.resolve, case_row(site, "S1").id, Keep.LATEST)
+    office = open_office(site, webhook(web))
+    drain(office)
+    decide_waiting(site)
+    drain(office)
+    assert [(r["patient"]["id"], r["outcome"]) for r in web.reports] == [("P2", "not_flagged")]

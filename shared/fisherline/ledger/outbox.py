@@ -28,6 +28,8 @@ ON_ITS_ROUTE = (routes.c.destination == deliveries.c.destination) & (
     routes.c.form == deliveries.c.form
 )
 UNREPORTABLE = (State.HELD, State.WITHDRAWN)
+# Any other case's verdict is out of date, and after a hold it may even be another patient's.
+_IS_DECIDED = cases.c.state == State.DECIDED
 
 
 class Route(NamedTuple):
@@ -79,11 +81,9 @@ def amend(tx: Transaction, case_id: int, occasion: Occasion, forms: Collection[F
     tx.take_turn("verdicts")
     outdated = (deliveries.c.case_id == case_id) & deliveries.c.form.in_(forms)
     cancel(tx, outdated & (deliveries.c.occasion != Occasion.WITHDRAWAL))
-    # A case that is not decided has another verdict coming, which will be reported anyway.
-    _follow_up(tx, occasion, outdated, cases.c.state == State.DECIDED)
+    _follow_up(tx, occasion, outdated, _IS_DECIDED)
     if occasion is Occasion.ORDER:
-        decided = (cases.c.id == case_id) & (cases.c.state == State.DECIDED)
-        _queue_verdicts(tx, decided, routes.c.form.in_(forms))
+        _queue_verdicts(tx, cases.c.id == case_id, routes.c.form.in_(forms))
 
 
 def keep_back(tx: Transaction, case_ids: Collection[int]) -> None:
@@ -127,9 +127,8 @@ def _queue_verdicts(tx: Transaction, *which: ColumnElement[bool]) -> None:
     due = (
         select(routes.c.destination, routes.c.form)
         .join_from(cases, routes, routes.c.kind == cases.c.kind)
-        .where(*which, ROUTE_IS_OPEN, ~cases.c.canary, cases.c.verdict_id.is_not(None))
-        .where(cases.c.state.not_in(UNREPORTABLE), routes.c.form.not_in(DICOM_FORMS) | is_dicom)
-        .where(~queued)
+        .where(*which, ROUTE_IS_OPEN, ~cases.c.canary, _IS_DECIDED, ~queued)
+        .where(routes.c.form.not_in(DICOM_FORMS) | is_dicom)
         .order_by(cases.c.verdict_id, routes.c.form)
     )
     _insert(tx, due, Occasion.VERDICT)
