@@ -1,15 +1,15 @@
 """From a specimen's fields and slides to the features of its chosen nuclei."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fisherline.domain.cases import Input
 from fisherline.domain.verdicts import ImageResult
-from fisherline.errors import FisherlineError, Refused, Unsuitable
+from fisherline.errors import Refused, Unsuitable
 from fisherline.formats.cell_tables import Cells
 from fisherline_workers.cytology.nuclei.findings import (
     Findings,
@@ -23,7 +23,7 @@ from fisherline_workers.cytology.nuclei.segmentation import Segmenter, shipped_s
 from fisherline_workers.cytology.nuclei.selection import USED
 from fisherline_workers.pipeline import picture_name
 
-__all__ = ["Measurement", "Recipe", "measure_specimen", "recipe_for"]
+__all__ = ["Measurement", "Recipe", "measure_specimen", "recipe_for", "require_same_method"]
 
 MAX_PICTURED_FIELDS = 30
 
@@ -43,6 +43,13 @@ class Measurement:
         return self.crops[index]
 
 
+def require_same_method(recipe: Mapping[str, object], segmenter: Segmenter, whose: str) -> None:
+    """Takes the recipe as stored, since one from another version may have other fields."""
+    if (recipe.get("version"), recipe.get("segmenter")) != (FEATURES_VERSION, segmenter.sha256):
+        cause = "finds or measures nuclei in another way than this version. Train the model again."
+        raise Refused(whose, cause)
+
+
 def measure_specimen(
     inputs: Sequence[Input], recipe: Recipe, *, pictures: bool, segmenter: Segmenter | None = None
 ) -> Measurement:
@@ -51,11 +58,7 @@ def measure_specimen(
     `segmenter` is needed if the recipe's is not the shipped one.
     """
     segmenter = segmenter or shipped_segmenter()
-    if (recipe.segmenter, recipe.version) != (segmenter.sha256, FEATURES_VERSION):
-        raise FisherlineError(
-            "The model's nuclei were found or measured in another way than this version of"
-            " Fisherline does it. Train the model again."
-        )
+    require_same_method(asdict(recipe), segmenter, "The recipe")
     fields: list[ImageResult] = []
     kept: list[Findings] = []
     outlined: dict[str, bytes] = {}

@@ -12,15 +12,15 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 from fisherline.domain.cases import Input
-from fisherline.errors import FisherlineError, Refused
+from fisherline.errors import FisherlineError
 from fisherline.model_file import Model
 from fisherline_workers.cytology.measurement import (
     Measurement,
     Recipe,
     measure_specimen,
     recipe_for,
+    require_same_method,
 )
-from fisherline_workers.cytology.nuclei.recipe import FEATURES_VERSION
 from fisherline_workers.cytology.nuclei.segmentation import Segmenter, read_segmenter
 from fisherline_workers.lifeline import exit_with_parent
 
@@ -43,11 +43,7 @@ class Measuring:
     def of(cls, model: Model) -> "Measuring":
         """Raises `Refused` unless images can be measured just as the model's own were."""
         stored, segmenter = model.recipe["measurement"], Segmenter(model.parts.get(_SEGMENTER, b""))
-        if (stored.get("version"), stored.get("segmenter")) != (FEATURES_VERSION, segmenter.sha256):
-            cause = (
-                "measures nuclei in another way than this version of Fisherline. Train it again."
-            )
-            raise Refused(f"model {model.sha256[:12]}", cause)
+        require_same_method(stored, segmenter, f"model {model.sha256[:12]}")
         return cls(Recipe(**stored), segmenter)
 
     def described(self) -> dict[str, Any]:

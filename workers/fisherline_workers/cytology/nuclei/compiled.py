@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., object])
 
 
 def compiled(function: _Function) -> _Function:
-    """Sums may be reordered, and 0 / 0 is NaN: a speck gets empty features, not an exception."""
-    jit = numba.njit(cache=True, error_model="numpy", fastmath={"reassoc", "nsz", "contract"})
-    return cast(_Function, jit(function))
+    """0 / 0 is NaN: a speck gets empty features, not an exception.
+
+    No `fastmath`: with it, fresh code and cached code round differently, and workers disagree.
+    """
+    return cast(_Function, numba.njit(cache=True, error_model="numpy")(function))
