@@ -15,6 +15,7 @@ from fisherline.ledger.schema.reporting import deliveries
 from fisherline.settings.storage import StorageSettings
 from fisherline.upkeep.ownership import ForeignStore, disown
 from fisherline.upkeep.retention import DAY_SECONDS, Pass, Routine, Tidied
+from fisherline_services.ingest.spool import spooled
 from fisherline_services.running import repeating
 from tests.support.sites import (
     case_row,
@@ -172,6 +173,21 @@ def test_an_expired_input_is_a_stated_loss_until_it_is_sent_again(site, tmp_path
     assert damage_when_rescreened() == {None}
 
 
+def test_sending_an_expired_case_again_restarts_its_period(site, tmp_path):
+    decided_study(site, tmp_path)
+    expire(site)
+    views = study(tmp_path)
+    receive(site, *views)
+    assert tidy_after(site, DAYS - 1) == Tidied()
+    assert stored(site) == names_of(views)
+    assert tidy_after(site, 2) == Tidied(cases=1)
+
+
+def test_a_file_is_private_while_it_arrives(site):
+    with spooled(site, [b"half an image"]) as (path, _):
+        assert path.stat().st_mode & 0o777 == 0o600
+
+
 def test_bytes_stored_again_just_before_their_deletion_survive(site, tmp_path):
     decided_study(site, tmp_path)
     tidy_after(site, DAYS)
@@ -232,9 +248,10 @@ def test_orphans_and_abandoned_files_go_after_their_grace(site, tmp_path):
     needed, orphan = decided_study(site, tmp_path), site.blobs.put(b"left by a crash")
     site.register_model(idle := weightless_model(Kind.CYTOLOGY, "never activated"))
     (site.spool / "upload").mkdir()
-    (site.spool / "upload/image").write_bytes(b"half an image")
+    for name in ("object", "upload/image"):
+        (site.spool / name).write_bytes(b"half an image")
     assert tidy_after(site, 0.9, sweep_now=True) == Tidied()
-    assert (site.spool / "upload/image").exists()
+    assert (site.spool / "object").exists() and (site.spool / "upload/image").exists()
     assert tidy_after(site, 1) == Tidied()  # the store is listed only once a week
     assert list(site.spool.iterdir()) == []
     assert tidy_after(site, 7) == Tidied(orphans=1)

@@ -23,7 +23,6 @@ from fisherline.formats.dicom_writing import dataset
 from fisherline.peers.allow_list import require_guard
 from fisherline.peers.dicom import DicomPeer, association, echo
 from fisherline.settings.section import ClientTls
-from fisherline_services.ingest import spool
 from fisherline_services.ingest.dicom_feed.listener import Listener
 from fisherline_services.ingest.dispatch import Dispatcher
 from tests.support import dicom_files
@@ -318,15 +317,3 @@ def test_a_transfer_that_breaks_off_leaves_nothing_and_is_not_acknowledged(
         connection.sendall(p_data((3, command), (0, data)) + ending)
         assert read_pdu(connection)[0] is None
     assert input_rows(port.site) == list(port.site.spool.iterdir()) == []
-
-
-def test_what_a_killed_process_left_in_the_spool_is_swept_once_it_is_old(site):
-    site.require_space()
-    (site.spool / "folder").mkdir()
-    for name in ("object", "folder/part-1"):
-        (site.spool / name).write_text("half")
-    spool.sweep(site)
-    assert len(list(site.spool.iterdir())) == 2
-    site.ledger.clock.advance(spool.LITTER_AFTER_SECONDS + 600)
-    spool.sweep(site)
-    assert list(site.spool.iterdir()) == []

@@ -3,7 +3,7 @@
 from fastapi import FastAPI
 
 from fisherline.site import Site
-from fisherline_services.ingest import spool, upload
+from fisherline_services.ingest import upload
 from fisherline_services.ingest.batches.puller import Puller
 from fisherline_services.ingest.batches.schedule import follow_schedule
 from fisherline_services.ingest.dicom_feed import stow
@@ -16,7 +16,6 @@ from fisherline_services.web import http_server, new_app
 
 DISPATCH_SECONDS = 0.2
 SCHEDULE_SECONDS = 1
-SWEEP_SECONDS = 600
 
 
 def create_app(site: Site) -> FastAPI:
@@ -34,7 +33,6 @@ def parts(site: Site) -> dict[str, Part]:
         ),
         "dispatch": repeating(Dispatcher(site).tick, DISPATCH_SECONDS),
         "dicom": lambda stop: Listener(site).serve(stop),
-        "spool": repeating(lambda: spool.sweep(site), SWEEP_SECONDS),
         **hl7_feed.parts(site),
         **_batch_parts(site),
         **{

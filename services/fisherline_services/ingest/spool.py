@@ -1,19 +1,18 @@
-"""Writing what arrives into the spool, and clearing what killed processes left there."""
+"""Writing what arrives into the spool."""
 
 import hashlib
 import os
 import secrets
-import shutil
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from fisherline.errors import disk_errors
 from fisherline.site import Site
 
-LITTER_AFTER_SECONDS = 6 * 3600
 _STEP_BYTES = 2**20
 _MOST_STEPS_BEHIND = 16
 _PLACE = "The spool folder"
@@ -30,23 +29,13 @@ def spooled(
     site.require_space(coming_bytes)
     path = site.spool / secrets.token_hex(16)
     with disk_errors(_PLACE):
-        file = path.open("xb+", buffering=0)
+        file = open(path, "xb+", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
     try:
         with file:
             sha256 = _write(site, file.fileno(), pieces)
         yield path, sha256
     finally:
         path.unlink(missing_ok=True)
-
-
-def sweep(site: Site) -> None:
-    """Nothing in the spool has been acknowledged, so what has long lain still can go."""
-    before = site.ledger.clock() - LITTER_AFTER_SECONDS
-    for entry in site.spool.glob("*"):
-        with suppress(FileNotFoundError):  # its owner, or another replica, removed it
-            # The change time, because a link or a copy may keep an old modification time.
-            if all(each.lstat().st_ctime < before for each in (entry, *entry.rglob("*"))):
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
 def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) -> str:

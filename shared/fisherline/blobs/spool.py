@@ -11,6 +11,7 @@ def clear_abandoned(spool: Path, now: float) -> None:
     """Remove what killed processes left behind."""
     for entry in spool.glob("*"):
         with suppress(FileNotFoundError):  # its owner is alive, and has just removed it
+            # The change time, because a link or a copy may keep an old modification time.
             changed_at = max(path.lstat().st_ctime for path in (entry, *entry.rglob("*")))
             if now - changed_at < ABANDONED_AFTER_SECONDS:
                 continue
