@@ -1,4 +1,4 @@
-"""The option that every command on a site shares, and the site that it leads to."""
+"""What the options of several commands share, and the site that `--config` leads to."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fisherline.site import Site
 
 CONFIG_VARIABLE = "FISHERLINE_CONFIG"
+DAY_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
 
 Config = Annotated[
     Path | None,

@@ -8,6 +8,7 @@ from fisherline.domain.batches import Fate
 from fisherline.ledger import batches
 from fisherline.ledger.batches import Batch, Study
 from fisherline.site import Site
+from fisherline_services.cli.terminal import printable
 
 _ALWAYS_NAMED = (Fate.SCREENED, Fate.UNSUITABLE, Fate.FAILED, Fate.NOT_RETRIEVED)
 
@@ -29,7 +30,7 @@ def print_batch(site: Site, batch: Batch) -> None:
             detail = _words(study.outcome or "") if fate is Fate.SCREENED else study.cause
             case = f"case {study.case_id}" if study.case_id else ""
             line = "  ".join(filter(None, (study.accession, study.uid, case, detail)))
-            print("   ", "".join(filter(str.isprintable, line)))
+            print("   ", printable(line))
 
 
 def print_json(site: Site, batch: Batch) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
+from fisherline.batching import batched
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError, NotFound, disk_errors
 from fisherline.ledger import audit, models, revisiting
@@ -94,8 +95,7 @@ def select(site: Site, kind: Kind, sha256: str, first: date, last: date, shadow:
 def queue(site: Site, kind: Kind, sha256: str, case_ids: list[int], shadow: bool) -> int:
     """Some at a time, so that the night's own work is never held up."""
     queued = 0
-    for start in range(0, len(case_ids), CASES_A_TRANSACTION):
-        some = case_ids[start : start + CASES_A_TRANSACTION]
+    for some in batched(case_ids, CASES_A_TRANSACTION):
         with site.ledger.write() as tx:
             done = revisiting.queue(tx, some, kind, sha256, shadow=shadow)
             action = "rescreen in shadow" if shadow else "rescreen"

@@ -10,6 +10,7 @@ from pathlib import Path
 import typer
 from rich.progress import Progress
 
+from fisherline.batching import batched
 from fisherline.blobs.store import MissingBlob
 from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import State
@@ -24,7 +25,7 @@ from fisherline.settings import Settings
 from fisherline.site import LEDGER_FILE, Site
 from fisherline_services.cli import summary
 from fisherline_services.ingest.dispatch import Dispatcher
-from fisherline_services.ingest.named_paths import NamedPaths, in_batches
+from fisherline_services.ingest.named_paths import NamedPaths
 from fisherline_services.results.batch_report import Problem, ReportedCase, write_outputs
 from fisherline_workers.local_pool import LocalPool
 from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL
@@ -33,6 +34,7 @@ from fisherline_workers.process import process_count
 OWN_LEDGER = "ledger"
 POLL_SECONDS = (0.02, 0.25)  # at first, and in a long wait
 CASES_WATCHED = 2000
+CASES_A_READ = 1000
 
 
 def screen_paths(
@@ -157,7 +159,7 @@ def _write(
     outcomes = Counter[tuple[Kind, Outcome]]()
 
     def cases() -> Iterator[ReportedCase]:
-        for batch in in_batches(case_ids):
+        for batch in batched(case_ids, CASES_A_READ):
             with site.ledger.read() as tx:
                 decided = selections.decided(tx, batch)
             for verdict, sources in decided:

@@ -17,6 +17,7 @@ from fisherline.domain.verdicts import Outcome
 from fisherline.ledger.selections import Status
 from fisherline_services.cli.terminal import printable
 from fisherline_services.results.batch_report import Problem
+from fisherline_services.results.presentation import OUTCOME_NAMES
 
 MAX_REFUSALS_PRINTED = 50
 MAX_SKIPS_PRINTED = 5
@@ -90,7 +91,7 @@ def _list(console: Console, problems: Sequence[Problem], verb: str, most: int) -
 def _table(outcomes: Counter[tuple[Kind, Outcome]]) -> Table:
     table = Table("Cases")
     for outcome in Outcome:
-        table.add_column(outcome.replace("_", " ").capitalize(), justify="right")
+        table.add_column(OUTCOME_NAMES[outcome], justify="right")
     for kind in Kind:
         if any(counts := [outcomes[kind, outcome] for outcome in Outcome]):
             table.add_row(kind.capitalize(), *(f"{count:,}" for count in counts))

@@ -1,9 +1,9 @@
 """The feed behind `screen`: the files, folders and manifests that a user names."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping
 
+from fisherline.batching import batched
 from fisherline.domain.arrivals import Disposition, Entry
 from fisherline.domain.cases import Format, Kind, Skipped, Submission
 from fisherline.domain.lifecycle import Patience
@@ -16,8 +16,6 @@ FEED = "screen"
 # A study's images may lie anywhere under the paths, so cases wait until all has been read.
 # Should `screen` be killed before then and never run again, the ingest service takes over.
 _UNTIL_ALL_IS_READ = Patience(quiet_seconds=86_400, deadline_seconds=86_400)
-
-T = TypeVar("T")
 
 
 class NamedPaths:
@@ -49,7 +47,7 @@ class NamedPaths:
 
     def queue(self, models: Mapping[Kind, str]) -> None:
         """Queue a run for each case that has no verdict yet for these inputs and models."""
-        for case_ids in in_batches(sorted(self.cases)):
+        for case_ids in batched(sorted(self.cases), INPUTS_A_TRANSACTION):
             with self._site.ledger.write() as tx:
                 selections.keep_only(tx, {each: set(self.cases[each]) for each in case_ids}, FEED)
                 selections.screen_with(tx, case_ids, models)
@@ -70,8 +68,3 @@ class NamedPaths:
         if old.source == new.source or old.stored.sha256 == new.stored.sha256:
             return True
         return new.input.format is not Format.DICOM and old.source not in self._sources
-
-
-def in_batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    for start in range(0, len(items), INPUTS_A_TRANSACTION):
-        yield items[start : start + INPUTS_A_TRANSACTION]

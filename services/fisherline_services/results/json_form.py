@@ -7,6 +7,10 @@ from typing import Any
 import orjson
 
 
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat("T", "seconds")
+
+
 def as_json(value: object) -> bytes:
     """Dataclasses as objects, with each time (a field ending in `_at`) in ISO 8601."""
 
@@ -15,7 +19,7 @@ def as_json(value: object) -> bytes:
             raise TypeError(type(record))
         values = {field.name: getattr(record, field.name) for field in fields(record)}
         return values | {
-            name: datetime.fromtimestamp(seconds, UTC).isoformat("T", "seconds")
+            name: iso_time(seconds)
             for name, seconds in values.items()
             if name.rpartition("_")[2] == "at" and seconds is not None
         }

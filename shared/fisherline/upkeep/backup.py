@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
+from fisherline.batching import batched
 from fisherline.blobs.store import Blobs, MissingBlob, hash_file
 from fisherline.errors import FisherlineError, Refused, disk_errors
 from fisherline.ledger import holdings, snapshots
@@ -161,8 +161,8 @@ def _replace_ledger(draft: Site, kept: Site) -> None:
 
 def _prune(kept: Site) -> int:
     """What retention deleted from the site goes from the backup too."""
-    removed, listing = 0, kept.blobs.listing()
-    while some := [each.name for each in islice(listing, holdings.ROWS_AT_ONCE)]:
+    removed = 0
+    for some in batched((each.name for each in kept.blobs.listing()), holdings.ROWS_AT_ONCE):
         with kept.ledger.read() as tx:
             unneeded = holdings.unneeded(tx, some)
         for name in unneeded:

@@ -6,8 +6,8 @@ and one may be killed anywhere.
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from itertools import islice
 
+from fisherline.batching import batched
 from fisherline.blobs.spool import clear_abandoned
 from fisherline.errors import disk_errors
 from fisherline.ledger import discards, expiry, holdings
@@ -75,8 +75,7 @@ class Pass:
 
     def _sweep(self, since: float, until: float) -> Iterator[None]:
         """Discard the blobs, stored between two moments, that nothing names."""
-        listing = self._site.blobs.listing()
-        while some := list(islice(listing, holdings.ROWS_AT_ONCE)):
+        for some in batched(self._site.blobs.listing(), holdings.ROWS_AT_ONCE):
             old = {each.name for each in some if since <= each.stored_at < until} - {OWNER_BLOB}
             with self._ledger.read() as tx:
                 orphans = discards.new_among(tx, old)

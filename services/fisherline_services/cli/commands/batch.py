@@ -7,23 +7,21 @@ import typer
 
 from fisherline.errors import FisherlineError
 from fisherline_services.cli.groups import group
-from fisherline_services.cli.options import Config, open_site
+from fisherline_services.cli.options import DAY_FORMATS, Config, open_site
 
 MAX_DAYS_A_RUN = 3660
 
 batch = group("batch", "Pull a day's studies from the PACS, and account for each.")
 
-_FORMATS = ["%Y-%m-%d", "%Y%m%d"]
-
 
 @batch.command()
 def run(
     day: Annotated[
-        datetime, typer.Option("--date", formats=_FORMATS, metavar="DAY", help="As 2026-03-29.")
+        datetime, typer.Option("--date", formats=DAY_FORMATS, metavar="DAY", help="As 2026-03-29.")
     ],
     until: Annotated[
         datetime | None,
-        typer.Option(formats=_FORMATS, metavar="DAY", help="The last day of a backfill."),
+        typer.Option(formats=DAY_FORMATS, metavar="DAY", help="The last day of a backfill."),
     ] = None,
     wait_minutes: Annotated[
         float, typer.Option(min=0, help="How long to wait when nothing moves, as with a PACS down.")
@@ -67,7 +65,7 @@ def list_batches(
 def show(
     day: Annotated[
         datetime | None,
-        typer.Option("--date", formats=_FORMATS, metavar="DAY", show_default="the latest"),
+        typer.Option("--date", formats=DAY_FORMATS, metavar="DAY", show_default="the latest"),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     config: Config = None,

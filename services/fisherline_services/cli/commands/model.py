@@ -8,7 +8,7 @@ import typer
 
 from fisherline.domain.cases import Kind
 from fisherline_services.cli.groups import group
-from fisherline_services.cli.options import Config, open_site
+from fisherline_services.cli.options import DAY_FORMATS, Config, open_site
 
 model = group("model", "Try, choose and calibrate the models that screen.")
 
@@ -16,7 +16,6 @@ _NAME = typer.Argument(metavar="MODEL", help="A model's file, or a registered on
 Name = Annotated[str, _NAME]
 OptionalName = Annotated[str | None, _NAME]
 WhichKind = Annotated[Kind | None, typer.Option(help="Needed when both kinds have such a model.")]
-_DAY = ["%Y-%m-%d", "%Y%m%d"]
 
 
 @model.command("list")
@@ -102,9 +101,11 @@ def compare(name: OptionalName = None, kind: WhichKind = None, config: Config = 
 @model.command()
 def rescreen(
     first: Annotated[
-        datetime, typer.Option("--from", formats=_DAY, metavar="DAY", help="As 2026-03-01.")
+        datetime, typer.Option("--from", formats=DAY_FORMATS, metavar="DAY", help="As 2026-03-01.")
     ],
-    until: Annotated[datetime, typer.Option(formats=_DAY, metavar="DAY", help="The last day.")],
+    until: Annotated[
+        datetime, typer.Option(formats=DAY_FORMATS, metavar="DAY", help="The last day.")
+    ],
     kind: WhichKind = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="With the model in shadow, changing no verdict.")

@@ -30,6 +30,8 @@ def retention(
     if adopt:
         put_on_record(site, "adopt blob store")
         disown(site)
+    if not dry_run:
+        put_on_record(site, "run retention")
     done = Pass(site, dry_run=dry_run, sweep_now=True).run()
     if dry_run:
         print("This is a dry run. Nothing was deleted.")

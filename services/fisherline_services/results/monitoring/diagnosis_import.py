@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from fisherline.batching import batched
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError
 from fisherline.formats.columns import keyword
@@ -56,8 +57,7 @@ def import_diagnoses(
             left_out.append(LeftOut(key, cause))
         else:
             known.append(FinalDiagnosis(key, each.label, positive, each.patient))
-    for start in range(0, len(known), DIAGNOSES_A_TRANSACTION):
-        some = known[start : start + DIAGNOSES_A_TRANSACTION]
+    for some in batched(known, DIAGNOSES_A_TRANSACTION):
         with site.ledger.write() as tx:
             results = outcomes.record(tx, some, kind)
             if case_ids := [each for each in results if isinstance(each, int)]:

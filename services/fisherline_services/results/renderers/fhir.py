@@ -4,12 +4,12 @@ A case has one resource, named after its first report. An amendment is a new ver
 a server never shows a superseded result as current.
 """
 
-from datetime import UTC, datetime
 from typing import Any
 
 import orjson
 
 from fisherline.domain.cases import Kind
+from fisherline_services.results.json_form import iso_time
 from fisherline_services.results.renderers.report import Report
 
 _OURS = "urn:fisherline"
@@ -39,7 +39,7 @@ def render_fhir(report: Report) -> bytes:
         "code": _concept(f"{_OURS}:screening", verdict["kind"], report.title),
         "subject": subject,
         "effectiveDateTime": verdict["decided_at"],
-        "issued": datetime.fromtimestamp(report.issued_at, UTC).isoformat("T", "seconds"),
+        "issued": iso_time(report.issued_at),
         "result": [{"reference": "#score"}] if report.score is not None else None,
         "conclusion": "\n".join(report.account),
         "conclusionCode": [_concept(f"{_OURS}:outcome", report.outcome, report.headline)],

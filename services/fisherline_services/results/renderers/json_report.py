@@ -1,10 +1,10 @@
 """A report as JSON, for a webhook or a folder."""
 
 from dataclasses import asdict
-from datetime import UTC, datetime
 
 import orjson
 
+from fisherline_services.results.json_form import iso_time
 from fisherline_services.results.renderers.report import Report
 
 
@@ -15,7 +15,7 @@ def render_json(report: Report) -> bytes:
             "report_id": report.id,
             "supersedes": report.supersedes,
             "occasion": report.occasion,
-            "issued_at": datetime.fromtimestamp(report.issued_at, UTC).isoformat("T", "seconds"),
+            "issued_at": iso_time(report.issued_at),
             "kind": report.verdict["kind"],
             "key": report.verdict["key"],
             "outcome": report.outcome,
