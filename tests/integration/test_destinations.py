@@ -120,7 +120,8 @@ def test_a_pacs_is_told_of_a_merge_and_of_a_cancellation(site, pacs, tmp_path):
     assert first.SOPInstanceUID in str(merged.PredecessorDocumentsSequence[0])
     assert merged.SOPInstanceUID in str(withdrawn.PredecessorDocumentsSequence[0])
     texts = [each.value for each in withdrawn.iterall() if each.keyword == "TextValue"]
-    assert "The order was cancelled" in " ".join(texts)
+    assert "The order was cancelled" in " ".join(texts) and "unsuitable" not in " ".join(texts)
+    assert withdrawn.SeriesDescription.endswith("NO RESULT: withdrawn")
 
 
 def test_stow_rs_is_delivered_only_when_the_answer_says_so(site, web, tmp_path):

@@ -99,12 +99,25 @@ def test_a_report_files_under_the_original_study_and_patient(form):
 
 @each_form
 def test_the_current_identity_wins_where_it_is_known(form):
-    report = received(form, reported("flagged", Patient(id="merged", name="Müller^Zoë")))[0]
-    assert (report.PatientID, report.PatientName, report.PatientSex) == (
-        "merged",
-        "Müller^Zoë",
-        "F",
-    )
+    same_id = reported("flagged").stated("PatientID")
+    report = received(form, reported("flagged", Patient(id=same_id, name="Müller^Zoë")))[0]
+    assert (report.PatientID, report.PatientName, report.PatientSex) == (same_id, "Müller^Zoë", "F")
+
+
+@each_form
+def test_another_patient_takes_nothing_from_the_identity_in_the_images(form):
+    report = received(form, reported("flagged", Patient(id="ordered")))[0]
+    assert report.PatientID == "ordered"
+    assert not (report.PatientName or report.PatientBirthDate or report.PatientSex)
+
+
+@each_form
+def test_a_withdrawal_is_valid_and_says_nothing_of_the_earlier_result(form, tmp_path):
+    study = reported("flagged", supersedes="report-0").withdrawal()
+    assert_valid(form, study, tmp_path)
+    for report in received(form, study):
+        assert report.SeriesDescription.endswith("NO RESULT: withdrawn")
+        assert "flagged" not in str(report).lower()
 
 
 def test_times_are_in_the_images_time_zone():

@@ -9,7 +9,7 @@ from fisherline import NOTICE
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS
 from fisherline_services.results import batch_report
 from fisherline_services.results.batch_report import Problem, ReportedCase, write_outputs
-from fisherline_services.results.presentation import hang, templates
+from fisherline_services.results.presentation import gist, hang, templates
 from tests.support.verdicts import failed, jpeg, mammogram, specimen, study, unscreened, verdict
 
 PICTURE = jpeg()
@@ -156,3 +156,12 @@ def test_the_macros_suit_a_strict_content_policy(case):
     markup = macros.detail(case, {}, lambda name: f"/pictures/{name}")
     assert "Revision 1" in markup
     assert not re.search(r"style|<script|data:|\bon\w+=", markup)
+
+
+@pytest.mark.parametrize(
+    ("interval", "shown"),
+    [([0.9996, 1.0], ">0.999"), ([0.0, 0.0], "<0.001"), ([0.0004, 0.999], "<0.001 to 0.999")],
+)
+def test_an_interval_never_claims_certainty(interval, shown):
+    made = verdict("cytology", "S1", "flagged", interval[1], interval=interval)
+    assert gist(made).endswith(f"interval {shown}")

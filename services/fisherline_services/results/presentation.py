@@ -16,6 +16,7 @@ from fisherline.pages.rendering import count, decimal
 MAX_FIELDS_SHOWN = 6
 SCORE_PLACES = 3
 OUTCOME_NAMES = {outcome: outcome.replace("_", " ").capitalize() for outcome in Outcome}
+DECISIONS = (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,12 @@ def templates() -> Environment:
 
 
 def score(value: float | None) -> str:
+    """Never rounded to 0 or 1, which would claim a certainty that no model has."""
+    least = 10**-SCORE_PLACES
+    if value is not None and value < least:
+        return f"<{least}"
+    if value is not None and value > 1 - least:
+        return f">{1 - least}"
     return decimal(value, SCORE_PLACES)
 
 
@@ -138,5 +145,5 @@ def _specimen_facts(verdict: Verdict) -> list[str]:
     if "cells" in verdict and verdict["outcome"] != Outcome.FAILED:
         facts.append(count(verdict["cells"], "nucleus", "nuclei"))
     if interval := verdict.get("interval"):
-        facts.append(f"interval {score(interval[0])} to {score(interval[1])}")
+        facts.append(f"interval {' to '.join(dict.fromkeys(map(score, interval)))}")
     return facts

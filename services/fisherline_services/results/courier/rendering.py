@@ -11,7 +11,6 @@ from fisherline.domain.arrivals import Entry
 from fisherline.domain.cases import Format
 from fisherline.domain.deliveries import Form, Occasion
 from fisherline.domain.orders import Tie
-from fisherline.domain.verdicts import Outcome
 from fisherline.errors import Refused
 from fisherline.formats.dicom_writing import file_bytes
 from fisherline.ledger import cases, couriers, inputs, orders, verdicts
@@ -21,7 +20,7 @@ from fisherline.site import Site
 from fisherline_services.results.renderers.fhir import render_fhir
 from fisherline_services.results.renderers.json_report import render_json
 from fisherline_services.results.renderers.oru import render_oru
-from fisherline_services.results.renderers.report import WITHDRAWAL_CAUSE, Report
+from fisherline_services.results.renderers.report import Report
 
 
 def render(site: Site, destination: Destination, due: Due) -> Parcel:
@@ -59,19 +58,17 @@ def _dicom(site: Site, form: Form, report: Report, run_id: int) -> list[bytes]:
 
     with site.ledger.read() as tx:
         entries = inputs.of_runs(tx, [run_id])[run_id]
-    verdict = report.verdict.copy()
-    if report.withdrawn:  # an archive deletes nothing, so a report without findings replaces it
-        verdict.update({"outcome": Outcome.UNSUITABLE, "score": None, "images": []})
-        verdict.update({"reasons": [WITHDRAWAL_CAUSE], "missing_views": []})
     headers = dict(_headers(site.blobs, entries))
     study = ReportedStudy(
-        verdict, report.patient, headers, site.blobs.read, report.id, report.supersedes
+        report.verdict, report.patient, headers, site.blobs.read, report.id, report.supersedes
     )
+    if report.withdrawn:
+        study = study.withdrawal()
     try:
         return [file_bytes(instance) for instance in render_dicom(form, study)]
     except MissingBlob as error:
         cause = "Its pictures are no longer stored. Screen the case again."
-        raise Refused(f"verdict {verdict['id']}", cause) from error
+        raise Refused(f"verdict {report.verdict['id']}", cause) from error
 
 
 def _headers(blobs: Blobs, entries: Sequence[Entry]) -> Iterator[tuple[str, Dataset]]:

@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from fisherline.domain.cases import Patient
 from fisherline.domain.deliveries import Occasion
 from fisherline.domain.orders import Order
-from fisherline.domain.verdicts import Outcome, Verdict
-from fisherline_services.results.presentation import gist
+from fisherline.domain.verdicts import Verdict
+from fisherline_services.results.presentation import DECISIONS, gist
+from fisherline_services.results.renderers.headlines import (
+    HEADLINES,
+    SIMULATED,
+    WITHDRAWAL_CAUSE,
+    WITHDRAWN,
+    opening,
+)
 
-WITHDRAWN = "withdrawn"
-WITHDRAWAL_CAUSE = "The order was cancelled, so the earlier report is withdrawn. Disregard it."
-
-_HEADLINES: dict[str, str] = {
-    Outcome.FLAGGED: "Flagged for review",
-    Outcome.NOT_FLAGGED: "Not flagged",
-    Outcome.UNCLEAR: "NO RESULT: unclear",
-    Outcome.UNSUITABLE: "NO RESULT: unsuitable",
-    Outcome.FAILED: "NO RESULT: screening failed",
-    WITHDRAWN: "NO RESULT: report withdrawn",
-}
 _AMENDED_FOR = {
     Occasion.VERDICT: "The case was screened again.",
     Occasion.PATIENT: "The patient's details changed.",
@@ -54,15 +50,11 @@ class Report:
     @property
     def score(self) -> float | None:
         """A score without a decision would read as one."""
-        return self.verdict["score"] if self.is_decided else None
-
-    @property
-    def is_decided(self) -> bool:
-        return self.outcome in (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
+        return self.verdict["score"] if self.outcome in DECISIONS else None
 
     @property
     def headline(self) -> str:
-        return _HEADLINES[self.outcome]
+        return HEADLINES[self.outcome]
 
     @property
     def title(self) -> str:
@@ -73,10 +65,10 @@ class Report:
         """Everything that a reader must know, a line each, ending in the notice."""
         amendment = f"Amendment: replaces report {self.supersedes}. {_AMENDED_FOR[self.occasion]}"
         lines = [
-            f"{self.headline}." + ("" if self.is_decided else " This is not a negative result."),
+            opening(self.outcome),
             WITHDRAWAL_CAUSE if self.withdrawn else gist(self.verdict).replace(" · ", "; "),
             amendment.strip() if self.supersedes else "",
-            "Simulated data: no real patient." if self.verdict["simulated"] else "",
+            SIMULATED if self.verdict["simulated"] else "",
             self.verdict["notice"],
         ]
         return list(filter(None, lines))

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from pydicom import Dataset, uid
 
-from fisherline.domain.verdicts import Outcome
 from fisherline.formats.dicom import valid_date
 from fisherline.formats.dicom_codes import BREASTS, VIEWS, Code, dcm, sct
 from fisherline.formats.dicom_writing import dataset
-from fisherline_services.results.presentation import Mark
+from fisherline_services.results.presentation import DECISIONS, Mark
 from fisherline_services.results.renderers.dicom import content
 from fisherline_services.results.renderers.dicom.content import code, container, text
 from fisherline_services.results.renderers.dicom.instance import valid_time
@@ -64,7 +63,7 @@ def _status(study: ReportedStudy, library: Library) -> Code:
         return _FAILED
     referable = {source.id for source in study.sources}
     whole = (
-        study.verdict["outcome"] in (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
+        study.outcome in DECISIONS
         and all(source.screened for source in library.values())
         and all(image["id"] in referable for image in study.verdict.get("images", ()))
     )

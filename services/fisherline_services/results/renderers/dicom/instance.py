@@ -79,15 +79,21 @@ def valid_time(text: str) -> str:
 
 
 def _patient(study: ReportedStudy) -> Dataset:
+    """The headers fill in what is not known, unless they are under another patient's id."""
     patient = study.patient
-    sex = patient.sex or study.stated("PatientSex")
+    is_same = patient.id in ("", study.stated("PatientID"))
+
+    def stated(keyword: str) -> str:
+        return study.stated(keyword) if is_same else ""
+
+    sex = patient.sex or stated("PatientSex")
     module = dataset(
-        PatientID=_one_value(patient.id or study.stated("PatientID")),
-        PatientName=_one_value(patient.name or study.stated("PatientName")),
-        PatientBirthDate=valid_date(patient.birth_date or study.stated("PatientBirthDate")),
+        PatientID=_one_value(patient.id or stated("PatientID")),
+        PatientName=_one_value(patient.name or stated("PatientName")),
+        PatientBirthDate=valid_date(patient.birth_date or stated("PatientBirthDate")),
         PatientSex=sex if sex in ("F", "M", "O") else "",
     )
-    if issuer := patient.issuer or study.stated("IssuerOfPatientID"):
+    if issuer := patient.issuer or stated("IssuerOfPatientID"):
         module.IssuerOfPatientID = _one_value(issuer)
     return module
 

@@ -6,6 +6,7 @@ from io import BytesIO
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset, uid
 
+from fisherline.batching import batched
 from fisherline.domain.verdicts import ImageResult, Outcome
 from fisherline.formats.dicom_writing import dataset
 from fisherline_services.results.presentation import Place, hang, score
@@ -63,15 +64,12 @@ def _page(study: ReportedStudy) -> Image.Image:
     if len(places) > MAX_VIEWS:
         words.append(f"Only the first {MAX_VIEWS} of {len(places)} views are drawn here.")
         del places[MAX_VIEWS:]
-    calm = study.verdict["outcome"] == Outcome.NOT_FLAGGED
+    calm = study.outcome == Outcome.NOT_FLAGGED
     provenance = f"Report {study.report_id}, model {algorithm_version(study)[:12]}."
     bands = [
         _text_band([f"Fisherline: {headline(study)}"], 40, _WHITE if calm else _AMBER),
         _text_band([words[0].removeprefix(f"{headline(study)}. "), *words[1:]], 24, _WHITE),
-        *(
-            _view_band(study, places[start : start + _VIEWS_ACROSS])
-            for start in range(0, len(places), _VIEWS_ACROSS)
-        ),
+        *(_view_band(study, row) for row in batched(places, _VIEWS_ACROSS)),
         _text_band(cautions(study), 24, _WHITE),
         _text_band([provenance], 20, _GREY),
     ]

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from pydicom import Dataset
@@ -14,6 +14,7 @@ from fisherline.domain.verdicts import ImageResult, Outcome, Verdict
 from fisherline.errors import Refused
 from fisherline.formats.dicom_writing import dataset
 from fisherline_services.results.presentation import Mark, marks_of
+from fisherline_services.results.renderers.headlines import WITHDRAWAL_CAUSE, WITHDRAWN
 
 _OUTLINE_CORNERS = 32
 
@@ -60,17 +61,28 @@ class ReportedStudy:
     """Raises Refused for a verdict that belongs to no DICOM study, such as a manifest's."""
 
     verdict: Verdict
-    patient: Patient  # the current identity, which wins over the headers wherever it is not empty
+    patient: Patient  # the current identity, which wins over the headers
     headers: Mapping[str, Dataset]  # by input id, without pixels; damaged images may be missing
     picture: Callable[[str], bytes]  # the JPEG that the verdict names
     report_id: str
     supersedes_report_id: str | None = None
+    withdrawn: bool = False
 
     def __post_init__(self) -> None:
         is_study = self.headers or re.fullmatch(r"\d+(\.\d+)+", self.verdict["key"])
         if self.verdict["kind"] != Kind.MAMMOGRAPHY or not is_study:
             cause = "It is not of a DICOM mammography study, so a PACS has nowhere to file it."
             raise Refused(f"verdict {self.verdict['id']}", cause)
+
+    @property
+    def outcome(self) -> str:
+        return WITHDRAWN if self.withdrawn else self.verdict["outcome"]
+
+    def withdrawal(self) -> "ReportedStudy":
+        """An archive deletes nothing, so a report without findings replaces the earlier one."""
+        verdict = self.verdict.copy()
+        verdict.update({"score": None, "images": [], "reasons": [WITHDRAWAL_CAUSE]})
+        return replace(self, verdict=verdict, withdrawn=True)
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -86,7 +98,7 @@ class ReportedStudy:
     def marks(self) -> list[Mark]:
         """A flagged study always shows something: its best candidate, if none was marked."""
         marks = marks_of(self.verdict)
-        if marks or self.verdict["outcome"] != Outcome.FLAGGED:
+        if marks or self.outcome != Outcome.FLAGGED:
             return marks
         candidates = (
             Mark(1, image, finding)

@@ -3,38 +3,29 @@
 from collections import defaultdict
 
 from fisherline import NOTICE
-from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Outcome
+from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS
 from fisherline.pages.rendering import count
-from fisherline_services.results.presentation import score, view_name
+from fisherline_services.results.presentation import DECISIONS, score, view_name
 from fisherline_services.results.renderers.dicom.study import ReportedStudy
+from fisherline_services.results.renderers.headlines import HEADLINES, SIMULATED, opening
 
 MAX_REASONS = 12  # different reasons for not screening an image that a report spells out
 
-_HEADLINES = {
-    Outcome.FLAGGED: "Flagged for review",
-    Outcome.NOT_FLAGGED: "Not flagged",
-    Outcome.UNCLEAR: "INCOMPLETE: not fully screened",
-    Outcome.UNSUITABLE: "NOT SCREENED: unsuitable",
-    Outcome.FAILED: "NOT SCREENED: screening failed",
-}
-
 
 def headline(study: ReportedStudy) -> str:
-    return _HEADLINES[study.verdict["outcome"]]
+    return HEADLINES[study.outcome]
 
 
 def account(study: ReportedStudy) -> list[str]:
     """What was found and what was not looked at, a line each."""
     verdict = study.verdict
-    lines = [f"{headline(study)}."]
-    if verdict["outcome"] in (Outcome.FLAGGED, Outcome.NOT_FLAGGED):
+    lines = [opening(study.outcome)]
+    if study.outcome in DECISIONS:
         screened = sum(image["screened"] for image in verdict.get("images", ()))
         lines[0] += f" Study score {score(verdict['score'])}"
         if "threshold" in verdict:
             lines[0] += f", flagged from {score(verdict['threshold'])}"
         lines[0] += f". {count(len(study.marks), 'mark')} on {count(screened, 'screened image')}."
-    else:
-        lines[0] += " This is not a negative result."
     if study.supersedes_report_id:
         lines.append(f"Amendment: replaces report {study.supersedes_report_id}.")
     # The verdict's reasons name the missing views, and may repeat what an image says for itself.
@@ -44,7 +35,7 @@ def account(study: ReportedStudy) -> list[str]:
 
 
 def cautions(study: ReportedStudy) -> list[str]:
-    simulated = ["Simulated data: no real patient."] if study.verdict["simulated"] else []
+    simulated = [SIMULATED] if study.verdict["simulated"] else []
     return [*simulated, NOTICE, MAMMOGRAPHY_LIMITS]
 
 

@@ -1,0 +1,17 @@
+"""How every report opens, whatever its form. Outcomes have the names that the pages give them."""
+
+from fisherline_services.results.presentation import DECISIONS, OUTCOME_NAMES
+
+WITHDRAWN = "withdrawn"  # in place of an outcome
+WITHDRAWAL_CAUSE = "The order was cancelled, so the earlier report is withdrawn. Disregard it."
+SIMULATED = "Simulated data: no real patient."
+
+HEADLINES: dict[str, str] = {
+    outcome: name if outcome in DECISIONS else f"NO RESULT: {name.lower()}"
+    for outcome, name in (*OUTCOME_NAMES.items(), (WITHDRAWN, WITHDRAWN))
+}
+
+
+def opening(outcome: str) -> str:
+    caution = "" if outcome in DECISIONS else " This is not a negative result."
+    return f"{HEADLINES[outcome]}.{caution}"
