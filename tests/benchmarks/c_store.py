@@ -7,14 +7,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
 
 import pydicom
 
-from fisherline.formats.dicom_writing import stable_uid
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks.figure import Figure
+from tests.benchmarks.rig import new_studies
 from tests.support.orthanc import Orthanc
 from tests.support.pushing import input_rows, peak_memory_mb, storescu_command, write_huge_object
 from tests.support.stack import Stack
@@ -23,22 +22,6 @@ ROUNDS = 3
 SIZES = {"27 MB images": ((4096, 3328), 3), "130 kB images": ((256, 256), 15)}  # shape, studies
 TUNED = {"MaximumPduLength": 131_072, "StoreMD5ForAttachments": False}
 NO_DELAY = {**os.environ, "TCP_NODELAY": "1"}  # dcmtk, in Orthanc and storescu, reads this
-
-_numbers = count()
-
-
-def new_studies(views, folder, studies):
-    """The same four views under new UIDs, so that no receiver has seen them."""
-    paths = []
-    for _ in range(studies):
-        study = stable_uid("benchmark", next(_numbers))
-        for view in views:
-            view.StudyInstanceUID = study
-            view.SeriesInstanceUID = stable_uid(study)
-            view.SOPInstanceUID = stable_uid(study, len(paths))
-            paths.append(folder / f"sent-{len(paths)}.dcm")
-            view.save_as(paths[-1], enforce_file_format=True)
-    return paths
 
 
 def images_a_second(command, paths, environment):

@@ -22,10 +22,10 @@ from fisherline_services.ingest import service as ingest
 from fisherline_services.results import service as results
 from fisherline_services.results.dashboard.visitors import lifetime
 from fisherline_services.web import http_server
+from tests.support.commands import command
 from tests.support.dashboard import (
     audited,
     client,
-    command,
     decide_specimen,
     decide_study,
     fail,

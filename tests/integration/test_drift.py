@@ -13,7 +13,8 @@ from fisherline.errors import NotNow
 from fisherline.ledger import cases, drift, models
 from fisherline_services.results.monitoring.service import count_drift
 from fisherline_services.results.service import create_app
-from tests.support.monitored import command, decide_as, scrape, screened
+from tests.support.commands import command
+from tests.support.monitored import decide_as, scrape, screened
 from tests.support.simulated_site import results
 from tests.support.sites import activate, bearer, case_row, receive, specimen, weightless_model
 

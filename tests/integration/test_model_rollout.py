@@ -20,7 +20,8 @@ from fisherline_workers.cytology.training import train
 from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL, Pipeline
 from fisherline_workers.simulate.mammograms import simulate_study
 from fisherline_workers.simulate.specimens import simulate_cell_table
-from tests.support.monitored import command, scrape
+from tests.support.commands import command
+from tests.support.monitored import scrape
 from tests.support.sites import (
     bearer,
     case_row,

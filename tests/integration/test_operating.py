@@ -13,12 +13,12 @@ from fisherline.errors import NotFound, NotNow, Refused
 from fisherline.ledger import couriers, deliveries, expiry, pulls, workers
 from fisherline_services.ingest.intake import Custody, Intake
 from fisherline_services.results import night
+from tests.support.commands import command
 from tests.support.dashboard import (
     DAY,
     LAB,
     audited,
     client,
-    command,
     decide_specimen,
     decide_study,
     drift_upwards,

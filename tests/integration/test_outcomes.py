@@ -7,7 +7,8 @@ from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.roles import Role
 from fisherline.ledger import cases, outcomes
 from fisherline_services.results.service import create_app
-from tests.support.monitored import command, decide_as, scrape, screened
+from tests.support.commands import command
+from tests.support.monitored import decide_as, scrape, screened
 from tests.support.sites import activate, bearer, case_row, receive, specimen, weightless_model
 
 MODEL = weightless_model(Kind.CYTOLOGY)

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from fastapi.testclient import TestClient
-from typer.testing import CliRunner
 
 from fisherline.domain.batches import Retrieval
 from fisherline.domain.cases import Kind, Patient
@@ -17,10 +16,6 @@ from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.errors import Refused
 from fisherline.ledger import audit, batches, couriers, drift, order_book, outbox, pulls, tokens
-from fisherline_services.cli.commands import audit as _audit
-from fisherline_services.cli.commands import case as _case
-from fisherline_services.cli.commands import token as _token
-from fisherline_services.cli.groups import app
 from fisherline_services.results import service as results
 from fisherline_services.web import http_server
 from tests.support import verdicts
@@ -36,7 +31,6 @@ from tests.support.sites import (
     weightless_model,
 )
 
-COMMANDS = (_audit, _case, _token)  # importing them adds them to `app`
 HOSTILE_NAME = '=HYPERLINK("x")<script>document.title="broken"</script><b id="planted">^Ann'
 LAB = "lab"
 DAY = date(2026, 3, 4)
@@ -185,18 +179,6 @@ def served(site, tls=None):
         host, port = listener.getsockname()
         with running({"http": http_server(results.create_app(site), host, port, tls, listener)}):
             yield f"http{'s' if tls else ''}://{host}:{port}"
-
-
-def command(site, *arguments):
-    """Run a command on the site, in this process. Errors are raised."""
-    url = site.settings.database_url
-    where = {
-        "FISHERLINE_DATA_DIR": str(site.settings.data_dir),
-        "FISHERLINE_DATABASE_URL": url and url.get_secret_value(),
-    }
-    done = CliRunner().invoke(app, list(map(str, arguments)), env=where, catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    return done.stdout
 
 
 def audited(site, **which):

@@ -1,16 +1,13 @@
-"""Short ways to give a site a history, run commands on it and read its metrics."""
+"""Short ways to give a site a history and read its metrics."""
 
 import itertools
 
 from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
-from typer.testing import CliRunner
 
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.ledger import runs
 from fisherline.ledger.verdicts import Result
-from fisherline_services.cli.commands import drift, model, outcomes  # noqa: F401 - they register
-from fisherline_services.cli.groups import app
 from fisherline_services.results.service import create_app
 from tests.support.sites import claim, receive, specimen, waiting_runs
 
@@ -34,20 +31,6 @@ def decide_as(site, results):
     }
     with site.ledger.write() as tx:
         runs.commit(tx, lease, by_run)
-
-
-def command(site, *arguments, expect=0, typed=None):
-    """What a command prints, run in this process. An error for users is raised."""
-    url = site.settings.database_url
-    environment = {
-        "FISHERLINE_DATA_DIR": str(site.settings.data_dir),
-        "FISHERLINE_DATABASE_URL": url.get_secret_value() if url else "",
-    }
-    done = CliRunner().invoke(
-        app, list(map(str, arguments)), typed, environment, catch_exceptions=False
-    )
-    assert done.exit_code == expect, done.output
-    return done.output
 
 
 def exposition(site):
