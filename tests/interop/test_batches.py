@@ -184,6 +184,21 @@ def test_an_image_that_the_pacs_cannot_send_is_never_passed_over(open_night, pro
     assert studies[broken.uid].cause.startswith("1 of its 4 images did not come whole.")
 
 
+def test_part_of_a_study_never_passes_for_the_whole_when_its_listing_fails_too(open_night):
+    night = open_night()
+    study = night.study(1, views=3)
+    lost = altered(study.paths[3], SeriesInstanceUID=f"{study.uid}.1")
+    night.pacs.put(lost)
+    damage_in_the_archive(night.pacs, lost)
+    night.pull()
+    for instance in night.pacs.instances(StudyInstanceUID=study.uid):
+        night.pacs.rest.delete(f"/instances/{instance}").raise_for_status()
+    for _ in range(MAX_RETRIEVAL_ATTEMPTS - 1):
+        night.retry()
+    (run,) = claim(night.site, *waiting_runs(night.site)).runs
+    assert sorted(bool(each.input.damage) for each in run.entries) == [False] * 3 + [True]
+
+
 def test_a_move_that_goes_nowhere_ends_as_not_retrieved_and_the_next_run_mends_it(open_night):
     night = open_night("move", listen=False)
     night.study(1)

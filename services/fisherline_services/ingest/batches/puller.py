@@ -101,14 +101,13 @@ class Puller:
             with self._pacs.session() as session:
                 has_images = study.run(session)
         except Exception as error:  # noqa: BLE001 - one odd study must not stop the night
+            study.record_missing_images()  # now, since no later attempt may get as far
             # These raise if the trouble is not this study's, which then costs it no attempt.
             self._site.require_space()
             _try(self._pacs)
             retrieval = Retrieval.GIVEN_UP if last_try else Retrieval.WANTED
             cause = str(error) if isinstance(error, RetryLater) else _UNEXPECTED
             log.warning("study not retrieved", batch=batch.id, given_up=last_try, error=error)
-        if retrieval is Retrieval.GIVEN_UP:
-            study.record_missing_images()
         with self._ledger.write() as tx:
             pulls.record_attempt(tx, batch.id, study_uid, retrieval, cause)
             if not has_images:

@@ -14,7 +14,7 @@ from fisherline_services.ingest.batches.pacs import Level, Match, Session
 from fisherline_services.ingest.dicom_feed.objects import PULLED
 from fisherline_services.ingest.intake import Custody, Intake
 
-_NOT_RETRIEVED = "The PACS lists this image but did not send it. Run the batch again."
+_NOT_RETRIEVED = "The PACS lists this image but did not send it. See its batch."
 
 
 @dataclass
