@@ -1,10 +1,10 @@
 """The runner for a cluster: a Celery worker whose one task is `execute`."""
 
+import logging
 import os
 from collections.abc import Collection
 from functools import cache
 
-from billiard.util import get_logger as pool_logger
 from celery import signals
 
 from fisherline.broker import TASK, celery_app, queue_name
@@ -39,7 +39,8 @@ def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
     app.task(name=TASK)(execute)
     signals.worker_process_init.connect(lambda **_: this_process(), weak=False)
     signals.setup_logging.connect(lambda **_: None, weak=False)  # keeps Celery off our logs
-    pool_logger().propagate = True  # or the death of a process is told in plain text
+    # The pool's logger does not propagate, and would tell of a process's death in plain text.
+    logging.getLogger("multiprocessing").handlers = logging.getLogger().handlers
     consumer = app.Worker(
         hostname=worker_name("celery", os.getpid()),
         queues=[queue_name(kind) for kind in kinds],
