@@ -8,6 +8,7 @@ import pydicom
 import pytest
 
 from fisherline_workers.simulate.mammograms import simulate_study
+from tests.support.dashboard import audited
 from tests.support.dicom_files import iod_errors
 from tests.support.orthanc import Orthanc
 from tests.support.pushing import storescu_command
@@ -68,6 +69,8 @@ def test_studies_pulled_or_pushed_are_screened_by_celery_and_reported_in_the_pac
     cluster.run("batch", "run", "--date", "2026-03-01", "--until", "2026-03-03")
     shown = json.loads(cluster.run("batch", "show", "--json").stdout)
     assert (shown["screened"], shown["studies"][0]["uid"]) == (1, by_dicomweb.uid)
+    pulls = [each.detail for each in audited(cluster.site, action="pull")]
+    assert pulls == ["2026-03-02", "2026-03-01 to 2026-03-03"]
 
     for study in studies:
         wait_for(partial(has_every_form, pacs, study), "the reports")

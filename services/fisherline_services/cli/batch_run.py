@@ -8,10 +8,11 @@ from datetime import date
 
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError
-from fisherline.ledger import batches, pulls
+from fisherline.ledger import audit, batches, pulls
 from fisherline.ledger.batches import Batch
 from fisherline.site import Site
 from fisherline_services.cli import serving
+from fisherline_services.cli.terminal import command_line_actor
 from fisherline_services.ingest.batches.puller import Puller
 from fisherline_services.ingest.dicom_feed.listener import Listener
 from fisherline_services.ingest.dispatch import Dispatcher
@@ -35,7 +36,9 @@ def run(site: Site, days: Sequence[date], wait_seconds: float) -> list[Batch]:
             parts["dicom"] = Listener(site).serve
     with site.ledger.write() as tx:
         pulls.request(tx, days)
-    serving.serve(site, parts)
+        span = " to ".join(map(str, sorted({min(days), max(days)})))
+        audit.record(tx, command_line_actor(), "pull", span)
+    serving.run_parts(site, parts)
     with site.ledger.read() as tx:
         return [batch for day in days if (batch := batches.of_day(tx, day))]
 

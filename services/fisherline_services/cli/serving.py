@@ -22,9 +22,14 @@ from fisherline_workers.process import process_count
 
 
 def serve(site: Site, parts: Mapping[str, Part]) -> None:
-    configure_logs()
+    """Run parts as a service, which also sees to retention and the canary."""
     tidy = repeating(retention.Routine(site).step, retention.PASS_EVERY_SECONDS)
-    run_until_signalled({"set-up": _set_up(site), "retention": tidy, **canary.parts(site), **parts})
+    run_parts(site, {"retention": tidy, **canary.parts(site), **parts})
+
+
+def run_parts(site: Site, parts: Mapping[str, Part]) -> None:
+    configure_logs()
+    run_until_signalled({"set-up": _set_up(site), **parts})
 
 
 def everything(site: Site) -> dict[str, Part]:
