@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 from fisherline.ledger.dossiers import Case, Dossier
 from fisherline.ledger.worklist import MAX_MATCHES, Page
+from fisherline.pages.rendering import score
 from fisherline_services.cli.terminal import moment, print_table, printable
 from fisherline_services.results import json_form
-from fisherline_services.results.presentation import gist, score
+from fisherline_services.results.presentation import gist
 
 _HEADER = ("Case", "Kind", "State", "Outcome", "Score", "Key", "Accession", "Patient")
 

@@ -11,10 +11,9 @@ from jinja2 import Environment
 from fisherline.domain.cases import STANDARD_VIEWS
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS, Finding, ImageResult, Outcome, Verdict
 from fisherline.pages import charts, environment
-from fisherline.pages.rendering import count, decimal
+from fisherline.pages.rendering import count, score
 
 MAX_FIELDS_SHOWN = 6
-SCORE_PLACES = 3
 OUTCOME_NAMES = {outcome: outcome.replace("_", " ").capitalize() for outcome in Outcome}
 DECISIONS = (Outcome.FLAGGED, Outcome.NOT_FLAGGED)
 
@@ -51,20 +50,9 @@ def templates() -> Environment:
         hang=hang,
         images=images_of,
         marks=marks_of,
-        score=score,
         view_name=view_name,
     )
     return pages
-
-
-def score(value: float | None) -> str:
-    """Never rounded to 0 or 1, which would claim a certainty that no model has."""
-    least = 10**-SCORE_PLACES
-    if value is not None and value < least:
-        return f"<{least}"
-    if value is not None and value > 1 - least:
-        return f">{1 - least}"
-    return decimal(value, SCORE_PLACES)
 
 
 def images_of(verdict: Verdict) -> list[ImageResult]:

@@ -8,6 +8,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from fisherline import NOTICE
 
 MISSING = "–"
+SCORE_PLACES = 3
 
 
 def render(package: str, template: str, **context: object) -> str:
@@ -26,7 +27,9 @@ def environment(package: str) -> Environment:
         auto_reload=False,
     )
     pages.globals["NOTICE"] = NOTICE
-    pages.filters.update(count=count, decimal=decimal, duration=duration, percent=percent)
+    pages.filters.update(
+        count=count, decimal=decimal, duration=duration, percent=percent, score=score
+    )
     return pages
 
 
@@ -39,6 +42,16 @@ def count(value: float | None, noun: str = "", plural: str = "") -> str:
 
 def decimal(value: float | None, places: int = 2) -> str:
     return _formatted(value, f"z,.{places}f")
+
+
+def score(value: float | None) -> str:
+    """Never rounded to 0 or 1, which would claim a certainty that no model has."""
+    least = 10**-SCORE_PLACES
+    if value is not None and value < least:
+        return f"<{least}"
+    if value is not None and value > 1 - least:
+        return f">{1 - least}"
+    return decimal(value, SCORE_PLACES)
 
 
 def duration(seconds: float) -> str:

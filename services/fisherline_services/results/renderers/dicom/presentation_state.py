@@ -9,7 +9,8 @@ from pydicom import Dataset, uid
 
 from fisherline.formats.dicom_display import lut_entries, unit_range
 from fisherline.formats.dicom_writing import dataset
-from fisherline_services.results.presentation import Mark, score
+from fisherline.pages.rendering import score
+from fisherline_services.results.presentation import Mark
 from fisherline_services.results.renderers.dicom.instance import report_instance
 from fisherline_services.results.renderers.dicom.study import (
     ReportedStudy,

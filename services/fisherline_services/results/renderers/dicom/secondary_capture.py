@@ -9,7 +9,8 @@ from pydicom import Dataset, uid
 from fisherline.batching import batched
 from fisherline.domain.verdicts import ImageResult, Outcome
 from fisherline.formats.dicom_writing import dataset
-from fisherline_services.results.presentation import Place, hang, score
+from fisherline.pages.rendering import score
+from fisherline_services.results.presentation import Place, hang
 from fisherline_services.results.renderers.dicom.instance import algorithm_version, report_instance
 from fisherline_services.results.renderers.dicom.study import ReportedStudy, ring
 from fisherline_services.results.renderers.dicom.wording import account, cautions, headline

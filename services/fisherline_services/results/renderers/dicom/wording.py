@@ -4,8 +4,8 @@ from collections import defaultdict
 
 from fisherline import NOTICE
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS
-from fisherline.pages.rendering import count
-from fisherline_services.results.presentation import DECISIONS, score, view_name
+from fisherline.pages.rendering import count, score
+from fisherline_services.results.presentation import DECISIONS, view_name
 from fisherline_services.results.renderers.dicom.study import ReportedStudy
 from fisherline_services.results.renderers.headlines import HEADLINES, SIMULATED, opening
 
