@@ -342,3 +342,16 @@ def test_whatever_happens_a_destination_ends_up_with_what_the_ledger_says(site, 
             assert reports[-1]["verdict"]["id"] == case.verdict_id
             assert Patient(**reports[-1]["patient"]) == cases.patient_of(case)
     assert endings == {"decided", "held", "withdrawn"}
+
+
+@on_both_databases
+@pytest.mark.parametrize("accession", ["A2", ""])
+def test_a_case_given_to_another_patient_drops_the_first_ones_accession(site, settle, accession):
+    tell(site, order("", filler="A1", patient="P1"))
+    receive(site, specimen("S1", patient=Patient("P1"), accession="A1"))
+    assert placers(settle()[0]) == ["PL1"]
+    receive(site, specimen("S1", b"other cells", patient=Patient("P2"), accession=accession))
+    resolve(site, Keep.LATEST)
+    _, amended = settle()
+    assert (amended["patient"]["id"], amended["accession"]) == ("P2", accession)
+    assert (amended["outcome"], amended["orders"]) == ("not_flagged", [])

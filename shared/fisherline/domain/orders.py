@@ -107,7 +107,8 @@ def tie_up(
     key: str, patient: Patient, naming: Sequence[Known], before: Mapping[int, Tie], *, final: bool
 ) -> tuple[Patient, dict[int, Tie]]:
     """How the orders that name a case stand to it, and its patient, if only an order gave one."""
-    gone = before.keys() - {each.id for each in naming}
+    # An order that an operator's choice leaves behind was never this case's, so it ends nothing.
+    gone = set() if final else before.keys() - {each.id for each in naming}
     ties = {i: Tie.ENDED for i in gone if before[i] in (Tie.JOINED, Tie.ENDED)}
     has_own_order = any(key in each.order.specimen_ids for each in naming)
     for each in naming:

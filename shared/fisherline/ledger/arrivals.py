@@ -1,7 +1,7 @@
 """Recording inputs: the one transaction that every feed's acknowledgement waits for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sqlalchemy import bindparam, or_, update
@@ -225,7 +225,7 @@ def _add(
         {
             "case_id": case.row.id,
             "first_revision": None if ruling.conflict else case.row.revision + 1,
-            "patient": asdict(submission.patient) if ruling.conflict else None,
+            "patient": _description(submission) if ruling.conflict else None,
             "feed": feed,
             "received_at": tx.now,
             **case_inputs.entry_columns(new),

@@ -40,6 +40,10 @@ def patient_of(row: CaseRow) -> Patient:
     return Patient(*_PATIENT_OF_ROW(row))
 
 
+def patient_in(columns: Mapping[str, str]) -> Patient:
+    return Patient(*(columns[name] for name in PATIENT_COLUMNS))
+
+
 def patient_columns(patient: Patient) -> dict[str, str]:
     return dict(zip(PATIENT_COLUMNS, _PATIENT_FIELDS(patient), strict=True))
 

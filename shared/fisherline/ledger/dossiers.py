@@ -12,7 +12,7 @@ from fisherline.domain.lifecycle import Priority, State
 from fisherline.domain.verdicts import Verdict
 from fisherline.ledger import deliveries, orders
 from fisherline.ledger import verdicts as case_verdicts
-from fisherline.ledger.cases import CaseRow, patient_of
+from fisherline.ledger.cases import CaseRow, patient_in, patient_of
 from fisherline.ledger.deliveries import Delivery
 from fisherline.ledger.orders import Tied
 from fisherline.ledger.schema.screening import cases, events, inputs, verdicts
@@ -129,7 +129,7 @@ def _inputs(tx: Transaction, case_id: int) -> list[Received]:
             row.feed,
             Standing(row.standing),
             row.stated.get("damage"),
-            row.patient and Patient(**row.patient),
+            row.patient and patient_in(row.patient),
             row.received_at,
         )
         for row in rows

@@ -3,7 +3,6 @@
 from sqlalchemy import select, update
 
 from fisherline.domain.arrivals import Standing, are_different
-from fisherline.domain.cases import Patient
 from fisherline.domain.lifecycle import Keep, Move
 from fisherline.domain.orders import Tie
 from fisherline.ledger import cases as case_moves
@@ -11,6 +10,8 @@ from fisherline.ledger import order_ties, orders, patients
 from fisherline.ledger.inputs import retire
 from fisherline.ledger.schema.screening import cases, inputs
 from fisherline.ledger.transaction import Transaction
+
+_OF_THE_STUDY = ("accession", "study_date", "device")
 
 
 def resolve(tx: Transaction, case_id: int, keep: Keep) -> bool:
@@ -38,7 +39,7 @@ def _adopt_latest(tx: Transaction, case_id: int) -> None:
     if not contested:
         _adopt_order(tx, case_id)
         return
-    stated = [Patient(**row.patient) for row in contested]
+    stated = [case_moves.patient_in(row.patient) for row in contested]
     merged = patients.current(tx, stated)
     whose = [merged.get(each, each) for each in stated]
     patient = whose[-1]
@@ -48,7 +49,8 @@ def _adopt_latest(tx: Transaction, case_id: int) -> None:
         if not are_different(owner, patient)
     }
     outdated = of_case & (inputs.c.standing == Standing.CURRENT)
-    if not are_different(case_moves.patient_of(case), patient):
+    is_other = are_different(case_moves.patient_of(case), patient)
+    if not is_other:
         outdated &= tx.among(inputs.c.name, kept)
     retire(tx, outdated)
     tx.execute(
@@ -56,6 +58,11 @@ def _adopt_latest(tx: Transaction, case_id: int) -> None:
         .where(tx.among(inputs.c.id, kept.values()))
         .values(standing=Standing.CURRENT, first_revision=case.revision + 1)
     )
+    # Another patient inherits nothing: a laboratory files a report by its accession number.
+    latest = contested[-1].patient
+    described = {name: latest[name] for name in _OF_THE_STUDY if is_other or latest[name]}
+    if described:
+        tx.execute(update(cases).where(cases.c.id == case_id).values(described))
     if patient.id:
         case_moves.set_patient(tx, case_id, patient)
 

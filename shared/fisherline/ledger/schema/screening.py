@@ -102,7 +102,7 @@ inputs = Table(
     Column("offset", BigInteger),
     Column("length", BigInteger),
     Column("file_uri", Text),
-    Column("patient", JSON(none_as_null=True)),  # whose a contested input says it is
+    Column("patient", JSON(none_as_null=True)),  # a contested input's columns of `cases`
     words("source"),
     words("feed"),
     moment("received_at"),
