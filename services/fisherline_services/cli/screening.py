@@ -17,13 +17,14 @@ from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
 from fisherline.errors import RetryLater, disk_errors
 from fisherline.formats.sources import Options, discover
-from fisherline.ledger import models, selections, workers
+from fisherline.ledger import audit, models, selections, workers
 from fisherline.ledger.selections import Status
 from fisherline.logs import configure_logs
 from fisherline.model_file import Model, read_model
 from fisherline.settings import Settings
 from fisherline.site import LEDGER_FILE, Site
 from fisherline_services.cli import summary
+from fisherline_services.cli.terminal import command_line_actor
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.named_paths import NamedPaths
 from fisherline_services.results.batch_report import Problem, ReportedCase, write_outputs
@@ -64,7 +65,10 @@ def screen_paths(
         usable = {kind: model for kind, model in chosen.items() if model}
         for model in usable.values():
             site.register_model(model)
-        feed.queue({kind: model.sha256 for kind, model in usable.items()})
+        hashes = {kind: model.sha256 for kind, model in usable.items()}
+        with site.ledger.write() as tx:
+            audit.record(tx, command_line_actor(), "screen", " ".join(hashes.values()), feed.cases)
+        feed.queue(hashes)
         statuses = _wait(site, sorted(feed.cases), usable, pool, progress)
     problems = [
         *(Problem(each.source, each.cause, refused=True) for each in feed.refused),

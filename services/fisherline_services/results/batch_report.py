@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import os
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -16,6 +15,7 @@ from markupsafe import Markup
 
 from fisherline.domain.cases import Kind
 from fisherline.domain.verdicts import Outcome, Verdict
+from fisherline.durability import sync
 from fisherline_services.results.exports import write_table
 from fisherline_services.results.presentation import templates
 
@@ -158,8 +158,7 @@ def _replacing(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.partial")
     try:
         yield partial
-        with partial.open("ab") as file:
-            os.fsync(file.fileno())
+        sync(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,7 +1,6 @@
 """Blobs on a local disk or a shared volume."""
 
 import hashlib
-import os
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fisherline.blobs.store import NAME, Listed, MissingBlob
+from fisherline.durability import sync
 from fisherline.errors import disk_errors
 
 
@@ -78,7 +78,7 @@ class DiskBlobs:
         elif folder.is_dir():
             return  # the data folder was given to us, and we may not be able to open its parent
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        _sync(folder.parent)
+        sync(folder.parent)
         self._durable.add(folder)
 
     @contextmanager
@@ -91,16 +91,8 @@ class DiskBlobs:
             try:
                 yield draft
                 draft.chmod(0o600)
-                _sync(draft)
+                sync(draft)
                 draft.replace(path)
-                _sync(path.parent)
+                sync(path.parent)
             finally:
                 draft.unlink(missing_ok=True)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -1,7 +1,6 @@
 """Backup and restore. A backup is itself a data folder: a ledger on SQLite, and its blobs."""
 
 import fcntl
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 
 from fisherline.batching import batched
 from fisherline.blobs.store import Blobs, MissingBlob, hash_file
+from fisherline.durability import sync
 from fisherline.errors import FisherlineError, Refused, disk_errors
 from fisherline.ledger import holdings, snapshots
 from fisherline.site import LEDGER_FILE, Site
@@ -152,11 +152,7 @@ def _replace_ledger(draft: Site, kept: Site) -> None:
     if (folder / f"{LEDGER_FILE}-wal").exists():  # it would be applied to the new file
         raise Refused(folder, "is open in another program. Close that, and back up again.")
     (draft.settings.data_dir / LEDGER_FILE).replace(folder / LEDGER_FILE)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(folder)
 
 
 def _prune(kept: Site) -> int:

@@ -5,6 +5,7 @@ import secrets
 from pathlib import Path
 
 from fisherline.domain.deliveries import Form
+from fisherline.durability import sync
 from fisherline.errors import disk_errors
 from fisherline.settings.destinations import Destination
 from fisherline_services.results.courier.senders.sender import Part
@@ -20,11 +21,7 @@ class FolderSender:
         with disk_errors(self._folder):
             draft = self._draft(part.name, part.content)
             draft.replace(self._folder / (part.name + _SUFFIXES.get(part.form, ".dcm")))
-            descriptor = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(self._folder)
 
     def probe(self) -> str:
         with disk_errors(self._folder):
