@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +49,11 @@ def signal_family(pid, number):
         os.kill(pid, number)
 
 
+def _start(servers):
+    with ThreadPoolExecutor(len(servers)) as starters:
+        return list(starters.map(lambda server: server.start(), servers))
+
+
 class WorkerService(Service):
     machine = None
 
@@ -70,7 +76,7 @@ class Hospital:
             machines.build_hub()
         self.redis, self.postgres = Redis(folder, host), Postgres(host, durable=True)
         self.store = ObjectStore(host) if apart else None
-        self.servers = [each.start() for each in (self.redis, self.postgres, self.store) if each]
+        self.servers = _start([each for each in (self.redis, self.postgres, self.store) if each])
         self.webhook, self.pacs = WebServer().start(), Pacs().start()
         shared = {
             "data_dir": self.disk / "site",
@@ -101,8 +107,7 @@ class Hospital:
     def open(self):
         simulate_cell_table(self.folder / "diagnosed.csv", 0, specimens=30)
         activate(self.site, train_from([self.folder / "diagnosed.csv"], "carcinoma").model)
-        for service in self.services:
-            service.start()
+        _start(self.services)
 
     def ask(self, query):
         """Rows of the ledger, once it answers."""

@@ -10,6 +10,7 @@ from functools import partial
 
 from sqlalchemy import select
 
+from fisherline.ledger.cases import OPEN_RUN
 from fisherline.ledger.schema.screening import cases, runs
 from tests.faults.hospital import LEASE_SECONDS, children, signal_family
 from tests.faults.poisoned_worker import POISONS, SLOW
@@ -121,20 +122,26 @@ class Mishaps:
 
     def _cut_off_worker(self, random):
         """Until another machine has done its work. Afterwards it must take work again."""
-        hospital = self._hospital
-        done = select(cases.c.key, runs.c.worker).join(runs).where(runs.c.state == "done")
-        with self._busy_worker(random) as (worker, child):
-            worker.machine.cut_off()
-            held = {key for key, pid in hospital.leases() if pid == child}
-            wait_for(lambda: held <= dict(hospital.ask(done)).keys(), "the other machine")
-            worker.machine.let_back()
+        taken_over = False
+        while not taken_over:  # a run may end just before the cut
+            with self._busy_worker(random) as (worker, _):
+                taken_over = self._isolate(worker.machine)
+                wait_for(partial(self._takes_work, worker.machine), "the machine to work again")
 
-            def works_again():
-                key = self._senders.send_marked(SLOW).result()
-                (row,) = wait_for(lambda: hospital.ask(done.where(cases.c.key == key)), "a verdict")
-                return worker.machine.name in row.worker
+    def _isolate(self, machine):
+        ask, on_it = self._hospital.ask, runs.c.worker.contains(machine.name)
+        machine.cut_off()
+        held = [row.id for row in ask(select(runs.c.id).where(runs.c.state == "leased", on_it))]
+        those = select(runs.c.id).where(runs.c.id.in_(held))
+        wait_for(lambda: not ask(those.where(OPEN_RUN)), "another machine to take over")
+        machine.let_back()
+        return bool(ask(those.where(runs.c.state == "done", ~on_it)))
 
-            wait_for(works_again, "the machine that was cut off to work again")
+    def _takes_work(self, machine):
+        key = self._senders.send_marked(SLOW).result()
+        done = select(runs.c.worker).join(cases).where(cases.c.key == key, runs.c.state == "done")
+        (row,) = wait_for(lambda: self._hospital.ask(done), "a verdict")
+        return machine.name in row.worker
 
     @contextmanager
     def _busy_worker(self, random, *, harmless=False):

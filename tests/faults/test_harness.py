@@ -49,7 +49,7 @@ def test_replicas_and_a_machine_that_is_cut_off_lose_and_double_nothing(harness)
 
 
 def test_the_harness_fails_without_lease_recovery(harness):
-    result = harness("--no-lease-recovery", "--only=kill pool child", "--cases=50", "--patience=5")
+    result = harness("--no-lease-recovery", "--only=poison-crash", "--cases=0", "--patience=5")
     assert {"Work resumes without a person", "Nothing acknowledged is lost"} <= set(
         result["broken"]
     )

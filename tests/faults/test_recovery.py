@@ -1,16 +1,19 @@
 """Single faults that once cost a sound case its attempts, or stopped all work."""
 
 import multiprocessing
+import socket
 import threading
 from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import text
 
+from fisherline.broker import celery_app
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError, RetryLater
 from fisherline.ledger import database, workers
 from fisherline.logs import configure_logs
+from fisherline.settings import Settings
 from fisherline_services.ingest import dispatch
 from fisherline_workers import local_pool
 from fisherline_workers.execute import Worker
@@ -104,6 +107,13 @@ def test_a_pool_whose_processes_could_not_start_tries_again(site, monkeypatch):
             wait_for(lambda: pool.keep(1))
         pool.keep(1)
         assert multiprocessing.active_children()
+
+
+def test_a_silent_connection_to_redis_is_probed_within_a_minute(redis_server):
+    with celery_app(Settings(broker_url=redis_server.url)).connection_for_read() as connection:
+        wire = connection.default_channel.client.connection_pool.get_connection()._sock
+        assert wire.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        assert wire.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < 60
 
 
 def test_a_writer_frozen_amid_a_batch_of_statements_loses_its_locks(

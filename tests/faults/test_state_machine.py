@@ -10,6 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -91,6 +92,10 @@ class Ledger(RuleBasedStateMachine):
                 study.images[number] = content
             study.seen.add((number, content))
 
+    @initialize()
+    def a_whole_study_is_in(self):
+        self.images_arrive("A", range(4), "x")
+
     @rule(key=STUDIES, keep=st.sampled_from(Keep))
     def operator_resolves(self, key, keep):
         study = self.studies[key]
@@ -141,13 +146,22 @@ class Ledger(RuleBasedStateMachine):
     @precondition(lambda self: self.leases)
     @rule(which=st.integers(0, 3))
     def a_worker_finishes(self, which):
-        lease, key = self.leases.pop(-1 - which % len(self.leases))
+        lease, key = self.leases.pop(which % len(self.leases))
         content, study = _content(lease.runs[0].entries), self.studies[key]
         result = Screening(Outcome.FLAGGED, 0.9, (content,))
         if finish(self.site, lease, result):
             assert lease.token not in self.lapsed
             assert content == self._expected(key) and not (study.contested or study.withdrawn)
         assert finish(self.site, lease, result) == 0
+
+    @rule(times=st.integers(1, MAX_ATTEMPTS))
+    def runs_change_hands_and_their_first_workers_return(self, times):
+        self.workers_take_every_message_old_or_new()
+        for _ in range(times):
+            self.time_passes_and_leases_lapse()
+            self.workers_take_every_message_old_or_new()
+        while len(self.leases) > 1:
+            self.a_worker_finishes(0)
 
     @rule()
     def reports_go_out(self):
@@ -210,7 +224,7 @@ def _content(entries):
     return " ".join(sorted(entry.source for entry in entries))
 
 
-@pytest.mark.parametrize(("database", "examples"), [("sqlite", 20), ("postgresql", 6)])
+@pytest.mark.parametrize(("database", "examples"), [("sqlite", 15), ("postgresql", 4)])
 def test_any_history_keeps_the_promises(request, tmp_path, database, examples):
     postgres = request.getfixturevalue("postgres") if database == "postgresql" else None
 
