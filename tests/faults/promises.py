@@ -1,6 +1,7 @@
 """The promises of docs/guarantees.md, checked from outside once the faults are over."""
 
 import json
+import math
 import re
 import subprocess
 import time
@@ -11,7 +12,7 @@ from sqlalchemy import func, select
 
 from fisherline.domain.lifecycle import MAX_ATTEMPTS
 from fisherline.domain.roles import Role
-from fisherline.ledger.schema.reporting import deliveries
+from fisherline.ledger.schema.reporting import deliveries, routes
 from fisherline.ledger.schema.screening import cases, runs
 from tests.faults.poisoned_worker import POISONS
 from tests.faults.senders import CELLS
@@ -47,6 +48,8 @@ class Audit:
     def check(self, backlog):
         names = ("sends unacknowledged", "cases undecided", "reports unsent")
         left = [f"{count} {name}" for name, count in zip(names, backlog, strict=True) if count]
+        gone = [each for each in self._hospital.services if each.process.poll() is not None]
+        left += [f"{each.log.stem} stopped by itself" for each in gone]
         self._expect_none("Work resumes without a person", left)
         verdicts = self._current_verdicts()
         self._check_cases(verdicts)
@@ -124,11 +127,13 @@ class Audit:
             verdict = json.loads(body)["verdict"]
             by_verdict[verdict["id"]].add(body)
             of_case[verdict["key"]].add(verdict["id"])
+        ((last,),) = hospital.ask(select(routes.c.closed_after).where(routes.c.kind == "cytology"))
+        owed = [v for v in verdicts if v["kind"] == "mammography" or v["id"] <= (last or math.inf)]
         filed = {(sr.StudyInstanceUID, raw) for sr, raw in hospital.pacs.received}
         filed_under = Counter(study for study, _ in filed)
         self._expect_none(
             "Every report arrives, under one identity",
-            [each["key"] for each in verdicts if each["id"] not in by_verdict]
+            [each["key"] for each in owed if each["id"] not in by_verdict]
             + [f"verdict {number}" for number, bodies in by_verdict.items() if len(bodies) > 1]
             + [key for key in self._senders.images if filed_under[key] != len(of_case[key])],
         )

@@ -6,6 +6,7 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+from kombu.asynchronous import Hub
 from sqlalchemy import text
 
 from fisherline.broker import celery_app
@@ -16,6 +17,7 @@ from fisherline.logs import configure_logs
 from fisherline.settings import Settings
 from fisherline_services.ingest import dispatch
 from fisherline_workers import local_pool
+from fisherline_workers.celery_app import Prefork
 from fisherline_workers.execute import Worker
 from fisherline_workers.process import exit_on_error
 from tests.support.sites import (
@@ -114,6 +116,17 @@ def test_a_silent_connection_to_redis_is_probed_within_a_minute(redis_server):
         wire = connection.default_channel.client.connection_pool.get_connection()._sock
         assert wire.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
         assert wire.getsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE) < 60
+
+
+def test_celery_reconnects_while_a_dead_process_awaits_its_replacement():
+    pool, hub = Prefork.Pool.__new__(Prefork.Pool), Hub()
+    with socket.socket() as sentinel:
+        process = SimpleNamespace(_popen=SimpleNamespace(sentinel=sentinel.fileno()))
+        pool._track_child_process(process, hub)
+        assert len(hub.readers) == 1
+        pool._untrack_child_process(process, hub)  # it has died
+        pool._track_child_process(process, hub)  # as for every process, on reconnecting
+    assert not hub.readers
 
 
 def test_a_writer_frozen_amid_a_batch_of_statements_loses_its_locks(

@@ -4,8 +4,10 @@ import logging
 import os
 from collections.abc import Collection
 from functools import cache
+from typing import Any
 
 from celery import signals
+from celery.concurrency import asynpool, prefork
 
 from fisherline.broker import TASK, celery_app, queue_name
 from fisherline.domain.cases import Kind
@@ -15,6 +17,15 @@ from fisherline_workers.execute import Worker
 from fisherline_workers.process import confine, exit_on_error, process_count, worker_name
 
 START_SECONDS = 60  # after Celery's usual 4, a busy machine's new processes are killed forever
+
+
+class Prefork(prefork.TaskPool):  # type: ignore[misc]
+    """Celery's own pool stops for good if Redis comes back just after a process has died."""
+
+    class Pool(asynpool.AsynPool):  # type: ignore[misc]
+        def _track_child_process(self, proc: Any, hub: Any) -> None:
+            if getattr(proc, "_sentinel_poll", 0) is not None:  # else it waits to be replaced
+                super()._track_child_process(proc, hub)
 
 
 def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
@@ -44,6 +55,7 @@ def run_worker(settings: Settings, kinds: Collection[Kind]) -> int:
     consumer = app.Worker(
         hostname=worker_name("celery", os.getpid()),
         queues=[queue_name(kind) for kind in kinds],
+        pool_cls=Prefork,
         concurrency=process_count(settings.worker),
         without_gossip=True,
         without_mingle=True,
