@@ -18,7 +18,9 @@ from fisherline_workers.stats.lda import Discriminant, fit_lda
 
 MOST_COMPONENTS = 50  # as far as the paper's figures go
 MIN_PAIRED_MASSES = 20  # with fewer, the weight of the other view cannot be told
-SHRINKAGE = {"candidate": 0.03, "region": 0.05, "malignancy": 0.4}
+HARD_NEGATIVES = 8  # of an image: its likeliest candidates, the only ones ever near a mark
+MALIGNANT_WEIGHT = 3  # a missed cancer costs more than a missed cyst
+SHRINKAGE = {"candidate": 0.1, "region": 0.05, "malignancy": 0.4}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,6 +47,15 @@ def candidate_sample(image: MeasuredImage) -> Sample:
     return Sample(image.reading.candidates.features, image.on_mass)
 
 
+def _telling_sample(image: MeasuredImage) -> Sample:
+    """The candidates that matter most: hard negatives, and masses, malignant ones repeated."""
+    every = candidate_sample(image)
+    malignant = image.hits[:, image.labels[image.is_mass] == "malignant"].any(axis=1)
+    kept = every.positive | (np.arange(len(every.rows)) < HARD_NEGATIVES)
+    repeats = np.where(malignant, MALIGNANT_WEIGHT, kept)
+    return Sample(np.repeat(every.rows, repeats, axis=0), np.repeat(every.positive, repeats))
+
+
 def region_sample(image: MeasuredImage) -> Sample:
     return Sample(image.reading.regions.features, image.is_mass)
 
@@ -63,7 +74,9 @@ def fit(method: Method, cases: Sequence[MeasuredCase], seed: int) -> Fit:
     regions, masses = gather(cases, region_sample), gather(cases, malignancy_sample)
     typical = candidates.rows[~candidates.positive].mean(axis=0)
     if method is Method.DEFAULT:
-        candidate = _calibrated_lda(candidates, SHRINKAGE["candidate"])
+        telling = gather(cases, _telling_sample)
+        direction = fit_lda(telling.rows, telling.positive, shrinkage=SHRINKAGE["candidate"])
+        candidate = _calibrated(direction, candidates)
         region = _calibrated_lda(regions, SHRINKAGE["region"])
         malignancy = _calibrated_lda(masses, SHRINKAGE["malignancy"])
         return Fit(Ranker(candidate, _fit_paired(candidate, cases), region, malignancy, typical))
