@@ -58,7 +58,6 @@ def any_site(request, tmp_path):
 def table_model_file(tmp_path_factory):
     """A cytology model for the tables of `simulate_cell_table`."""
     from fisherline_workers.cytology.training import train_from
-
     from fisherline_workers.simulate.specimens import simulate_cell_table
 
     folder = tmp_path_factory.mktemp("table-model")
