@@ -69,7 +69,7 @@ def test_a_canary_reaches_no_destination_figure_or_api(lab):
     assert current_verdicts(lab) == []
     changed = {name for name, value in scrape(lab).items() if before.get(name) != value}
     assert "canary_health{health=passing,kind=cytology}" in changed
-    of_service = ("canary", "disk", "stage=queue")  # its wait is as real as any other
+    of_service = ("canary", "disk")
     assert [name for name in changed if not any(word in name for word in of_service)] == []
 
 

@@ -55,7 +55,7 @@ class Worker:
             self._working = None
 
     def screen(self, run: Run) -> Result:
-        """Screen a run's frozen inputs and keep its pictures, without touching the ledger."""
+        """Screen a run's frozen inputs and store its pictures. It records no verdict."""
         pipeline = self.pipeline(run.model)
         started = time.perf_counter()
         with fetched(self._site.blobs, run.entries) as inputs:

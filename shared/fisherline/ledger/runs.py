@@ -19,6 +19,9 @@ from fisherline.ledger.verdicts import Result
 CHEAP_RUNS_A_MESSAGE = 100
 
 _LIVE_MODEL = select(deployments.c.live).where(deployments.c.kind == runs.c.kind).scalar_subquery()
+_IS_CANARY = (
+    select(cases.c.canary).where(cases.c.id == runs.c.case_id).correlate(runs).scalar_subquery()
+)
 _MODEL = func.coalesce(runs.c.model, _LIVE_MODEL)
 
 
@@ -101,11 +104,12 @@ def claim(tx: Transaction, run_ids: Collection[int], worker: str, seconds: float
             attempts=runs.c.attempts + 1,
             lease_expires_at=tx.now + seconds,
         )
-        .returning(runs.c.id, runs.c.model, runs.c.kind, runs.c.queued_at)
+        .returning(runs.c.id, runs.c.model, runs.c.kind, runs.c.queued_at, _IS_CANARY)
     ).all()
     entries = inputs.of_runs(tx, [row[0] for row in claimed]) if claimed else {}
-    for _, _, kind, queued_at in claimed:
-        tx.observe("stage_seconds", tx.now - queued_at, kind=kind, stage="queue")
+    for _, _, kind, queued_at, canary in claimed:
+        if not canary:
+            tx.observe("stage_seconds", tx.now - queued_at, kind=kind, stage="queue")
     return Lease(token, [Run(row[0], row[1], entries[row[0]]) for row in sorted(claimed)])
 
 
@@ -159,24 +163,24 @@ def _spend_attempt(tx: Transaction, which: ColumnElement[bool], cause: str) -> i
     reason = f"Screening was tried {MAX_ATTEMPTS} times and never finished: {cause}."
     failure = Result(Screening(Outcome.FAILED, None, (reason,)))
     last = which & (runs.c.attempts >= MAX_ATTEMPTS)
-    case_moves.lock(tx, tx.among(cases.c.id, [row.case_id for row in rows]))
-    again = _requeue(tx, which & ~last, offered_at=None)
-    case_moves.note(tx, [case_id for case_id, _ in again], f"Queued again: {cause}.")
-    for _, kind in again:
-        tx.tally("retries", kind=kind)
+    theirs = verdicts.lock_cases(tx, tx.among(cases.c.id, [row.case_id for row in rows]))
+    again = [theirs[case_id] for case_id in _requeue(tx, which & ~last, offered_at=None)]
+    case_moves.note(tx, [each.id for each in again], f"Queued again: {cause}.")
+    for each in again:
+        if not each.canary:
+            tx.tally("retries", kind=each.kind)
     return len(again) + _conclude(tx, last, dict.fromkeys((row.id for row in rows), failure))
 
 
-def _requeue(
-    tx: Transaction, which: ColumnElement[bool], **values: object
-) -> list[tuple[int, str]]:
+def _requeue(tx: Transaction, which: ColumnElement[bool], **values: object) -> list[int]:
+    """Returns the ids of their cases."""
     requeued = tx.execute(
         update(runs)
         .where(which)
         .values(state=RunState.QUEUED, token=None, **values)
-        .returning(runs.c.case_id, runs.c.kind)
+        .returning(runs.c.case_id)
     )
-    return [(case_id, kind) for case_id, kind in requeued]
+    return list(requeued.scalars())
 
 
 def _conclude(tx: Transaction, which: ColumnElement[bool], results: Mapping[int, Result]) -> int:
