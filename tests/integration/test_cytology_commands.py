@@ -139,7 +139,7 @@ def test_a_laboratorys_own_segmenter_travels_in_the_model(laboratory, tmp_path):
 
 def test_a_model_whose_features_meant_something_else_is_refused(model):
     recipe = {**model.recipe, "measurement": {**model.recipe["measurement"], "version": 0}}
-    with pytest.raises(Refused, match="Train it again"):
+    with pytest.raises(Refused, match="Train the model again"):
         Pipeline(replace(model, recipe=recipe))
 
 
