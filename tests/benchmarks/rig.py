@@ -43,8 +43,10 @@ def table_model(folder):
 
 def new_table(folder, specimens, labelled=False):
     """Specimens of 100 nuclei and 12 features, under ids not used before."""
-    path = folder / "specimens.csv"
-    simulate_cell_table(path, 1000 + next(_numbers), specimens=specimens, labelled=labelled)
+    path, original = folder / "specimens.csv", folder / f"original-{specimens}-{labelled}.csv"
+    if not original.exists():  # simulating takes longer than screening
+        simulate_cell_table(original, 2, specimens=specimens, labelled=labelled)
+    path.write_bytes(original.read_bytes().replace(b"SIM-2-", b"SIM-%d-" % next(_numbers)))
     return path
 
 

@@ -7,10 +7,9 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
-
-import pydicom
 
 from fisherline.formats.sources import Options, discover
 from fisherline.ledger import cases, selections
@@ -26,8 +25,8 @@ from tests.support.servers import Server
 from tests.support.sites import activate
 
 ROUNDS = 3
-STUDIES, TIMES_OVER = 16, 4  # each is screened several times, to spare the disk
-SPECIMENS = 5000
+STUDIES = 40  # the same four files under different keys, so that the disk is not what is timed
+SPECIMENS = 4000
 
 
 def rate(count, work):
@@ -51,13 +50,12 @@ def screen_bare(inputs):
     return pipeline().screen(inputs).outcome
 
 
-def bare_rate(submissions):
-    studies = [[each.input for each in submissions[at : at + 4]] for at in range(0, 4 * STUDIES, 4)]
+def bare_rate(views):
+    studies = [[each.input for each in views]] * STUDIES
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(2, spawn, confine, (WorkerSettings(),)) as pool:
-        list(pool.map(screen_bare, studies))
-        work = studies * TIMES_OVER
-        return rate(len(work), lambda: lambda: list(pool.map(screen_bare, work)))
+        list(pool.map(screen_bare, studies[:8]))
+        return rate(STUDIES, lambda: lambda: list(pool.map(screen_bare, studies)))
 
 
 def until_decided(stack, count, begin):
@@ -72,29 +70,23 @@ def until_decided(stack, count, begin):
 
 def mammograms(stack):
     study = simulate_study(stack.folder / "views", 1, mass=True, shape=rig.FULL_SIZE)
-    views = [pydicom.dcmread(path) for path in study.paths]
-    intake = Intake(stack.site, "benchmark", Custody.COPY)
-
-    def arrive(studies):
-        paths = rig.new_studies(views, stack.folder, studies)
-        found = list(discover(paths, Options()))
-        return until_decided(stack, studies, lambda: intake.receive(found)), found
+    views = list(discover(study.paths, Options()))
+    arrivals = [replace(each, key=str(key)) for key in range(STUDIES) for each in views]
+    intake = Intake(stack.site, "benchmark", Custody.SPOOLED)
 
     def screen_stored():
         def queue():
             with stack.site.ledger.write() as tx:
                 cases.rescreen(tx, selections.every_case(tx), "For the benchmark.")
 
-        return until_decided(stack, STUDIES * TIMES_OVER, queue)
+        return until_decided(stack, STUDIES, queue)
 
     stack.start("worker")
-    for _ in range(TIMES_OVER):
-        timed, found = arrive(STUDIES)
-        timed()
-    one = rate(STUDIES * TIMES_OVER, screen_stored)
+    until_decided(stack, STUDIES, lambda: intake.receive(arrivals))()
+    one = rate(STUDIES, screen_stored)
     stack.start("worker")
     screen_stored()()
-    two, bare = rate(STUDIES * TIMES_OVER, screen_stored), bare_rate(found)
+    two, bare = rate(STUDIES, screen_stored), bare_rate(views)
     name, unit = "Full-size studies, queued to committed verdict", "studies/s"
     yield Figure(name, two, unit, "bare pipeline, same cores", bare)
     yield Figure("The same, two workers", two, unit, "one worker", one)
