@@ -9,12 +9,15 @@ from alembic.migration import MigrationContext
 from sqlalchemy import delete, insert, text, update
 from sqlalchemy.exc import IntegrityError
 
+from fisherline.blobs.entries import Loss, fetched
+from fisherline.blobs.hashes import xxh3_of
 from fisherline.domain.cases import Kind
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.errors import FisherlineError, Refused, RetryLater
 from fisherline.ledger import cases, holds, runs
 from fisherline.ledger.database import Ledger
 from fisherline.ledger.schema import metadata, screening
+from fisherline.site import Site
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.intake import Custody, Intake
 from tests.support.sites import (
@@ -57,6 +60,31 @@ def inputs_to_screen(site):
 def test_migrations_build_the_declared_schema(site):
     with site.ledger.read() as tx:
         assert compare_metadata(MigrationContext.configure(tx.connection), metadata) == []
+
+
+def test_a_ledger_of_the_first_schema_is_upgraded_and_its_inputs_are_still_checked(site, tmp_path):
+    receive(site, *study(tmp_path))
+    with site.ledger.write() as tx:
+        tx.execute(text("ALTER TABLE inputs DROP COLUMN xxh3"))
+        tx.execute(text("UPDATE alembic_version SET version_num = '0001'"))
+    site = Site.open(site.settings)
+    (run,) = claim(site, *waiting_runs(site)).runs
+    site.ledger.close()
+    with site.blobs.as_file(run.entries[0].stored.blob) as path:
+        path.write_text("rotten")
+    with fetched(site.blobs, run.entries) as inputs:
+        assert [each.damage for each in inputs] == [Loss.DAMAGED, None, None, None]
+
+
+@pytest.mark.parametrize("custody", Custody)
+def test_one_changed_bit_in_a_file_is_noticed_before_screening(site, tmp_path, custody):
+    Intake(site, "test", custody).receive(study(tmp_path))
+    (run,) = claim(site, *waiting_runs(site)).runs
+    with fetched(site.blobs, run.entries) as inputs:
+        assert [entry.stored.xxh3 for entry in run.entries] == [xxh3_of(i.path) for i in inputs]
+        inputs[1].path.write_bytes(inputs[1].path.read_bytes().replace(b"S", b"R"))
+    with fetched(site.blobs, run.entries) as inputs:
+        assert [bool(each.damage) for each in inputs] == [False, True, False, False]
 
 
 def test_a_ledger_from_a_later_release_is_refused(site):
@@ -281,4 +309,4 @@ def test_nothing_is_acknowledged_while_the_disk_is_nearly_full(tmp_path):
 def test_a_reason_that_quotes_odd_bytes_does_not_cost_its_verdict(site):
     receive(site, specimen("T"))
     decide_waiting(site, Screening(Outcome.UNSUITABLE, None, ("nul \\\0", r"text \u0000")))
-    assert current_verdicts(site)[0]["reasons"][1] == r"text \u0000"
+    assert current_verdicts(site)[0]["reasons"] == [r"nul \\0", r"text \u0000"]

@@ -1,7 +1,7 @@
 """The one write path. Every feed hands its inputs to `Intake`, and acknowledges on its receipts."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from fisherline.blobs.entries import fetched
-from fisherline.blobs.store import hash_file
+from fisherline.blobs.hashes import Hashes, hashes_of
 from fisherline.domain.arrivals import Entry, Stored
 from fisherline.domain.cases import Patient, Submission
+from fisherline.domain.lifecycle import Patience
 from fisherline.errors import Refused
 from fisherline.formats.dicom import content_fingerprint
 from fisherline.ledger import arrivals
@@ -37,8 +38,8 @@ class Intake:
     """An input is on disk and in the ledger before its receipt is given.
 
     Raises `RetryLater` when the disk is nearly full or the ledger is away. Sending again is always
-    safe, as the same content changes nothing. `terms` overrides fields of `Terms`.
-    `hashes` has the SHA-256 of files that were hashed as they arrived.
+    safe, as the same content changes nothing. `hashes` has those of files that were hashed as they
+    arrived, and `Terms` explains the other options.
     """
 
     def __init__(
@@ -46,19 +47,19 @@ class Intake:
         site: Site,
         feed: str,
         custody: Custody,
-        hashes: Mapping[Path, str] | None = None,
-        **terms: Any,
+        hashes: Mapping[Path, Hashes] | None = None,
+        *,
+        patience: Patience | None = None,
+        corrects: Callable[[Entry, Entry], bool] = lambda new, old: False,
+        urgent: bool = False,
+        canary: bool = False,
+        eager: bool = True,
     ) -> None:
         self._hashes = hashes or {}
         self._site = site
         self._custody = custody
-        usual = Terms(
-            feed,
-            site.settings.ingest.patience,
-            corrects=lambda new, old: False,  # only an operator may say so
-            same_content=self._same_content,
-        )
-        self._terms = replace(usual, **terms)
+        patience = patience or site.settings.ingest.patience
+        self._terms = Terms(feed, patience, corrects, self._same_content, urgent, canary, eager)
 
     def receive(self, offered: Iterable[Submission | Refused]) -> list[Receipt]:
         """Take inputs in, and record refusals for operators to see. One receipt each, in order."""
@@ -109,21 +110,21 @@ class Intake:
         path = submission.input.path
         if self._custody is Custody.COPY:
             return self._copy(path)
-        sha256 = self._hashes.get(path) or hash_file(path)
+        hashes = self._hashes.get(path) or hashes_of(path)
         if self._custody is Custody.IN_PLACE:
-            return Stored(sha256, file_uri=path.absolute().as_uri())
-        return self._keep(path, sha256)
+            return Stored(hashes.sha256, file_uri=path.absolute().as_uri(), xxh3=hashes.xxh3)
+        return self._keep(path, hashes)
 
     def _copy(self, path: Path) -> Stored:
         """It is the copy that is hashed, since the sender may still change the file."""
         with path.open("rb") as file:
             pieces = iter(partial(file.read, _COPY_BYTES), b"")
-            with spooled(self._site, pieces, path.stat().st_size) as (copy, sha256):
-                return self._keep(copy, sha256)
+            with spooled(self._site, pieces, path.stat().st_size) as (copy, hashes):
+                return self._keep(copy, hashes)
 
-    def _keep(self, path: Path, sha256: str) -> Stored:
-        self._site.blobs.put_file(path, sha256, spooled=True)
-        return Stored(sha256, blob=sha256)
+    def _keep(self, path: Path, hashes: Hashes) -> Stored:
+        self._site.blobs.put_file(path, hashes.sha256, spooled=True)
+        return Stored(hashes.sha256, blob=hashes.sha256, xxh3=hashes.xxh3)
 
     def _same_content(self, new: Entry, old: Entry) -> bool:
         with fetched(self._site.blobs, [new, old]) as both:

@@ -1,6 +1,5 @@
 """Writing what arrives into the spool."""
 
-import hashlib
 import os
 import secrets
 from collections import deque
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from fisherline.blobs.hashes import Hasher, Hashes
 from fisherline.errors import disk_errors
 from fisherline.site import Site
 
@@ -21,8 +21,8 @@ _PLACE = "The spool folder"
 @contextmanager
 def spooled(
     site: Site, pieces: Iterable[bytes | memoryview], coming_bytes: int = 0
-) -> Iterator[tuple[Path, str]]:
-    """The pieces as a file in the spool, for as long as the block lasts, and its SHA-256.
+) -> Iterator[tuple[Path, Hashes]]:
+    """The pieces as a file in the spool, for as long as the block lasts, and its hashes.
 
     Trouble with our disk is `RetryLater`. What `pieces` raises passes through unchanged.
     """
@@ -32,19 +32,19 @@ def spooled(
         file = open(path, "xb+", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
     try:
         with file:
-            sha256 = _write(site, file.fileno(), pieces)
-        yield path, sha256
+            hashes = _write(site, file.fileno(), pieces)
+        yield path, hashes
     finally:
         path.unlink(missing_ok=True)
 
 
-def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) -> str:
-    """A second thread follows behind with the hash, so that the sender never waits for it."""
-    digest, written, followed = hashlib.sha256(), 0, 0
+def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) -> Hashes:
+    """A second thread follows behind with the hashes, so that the sender never waits for them."""
+    hasher, written, followed = Hasher(), 0, 0
 
     def follow(start: int, end: int) -> None:
         with disk_errors(_PLACE):
-            digest.update(os.pread(descriptor, end - start, start))
+            hasher.update(os.pread(descriptor, end - start, start))
             if hasattr(os, "posix_fadvise"):  # starts the disk, so the sync has little left to do
                 os.posix_fadvise(descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
         site.require_space()
@@ -64,5 +64,5 @@ def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) ->
         for step in steps:
             step.result()
     with disk_errors(_PLACE):
-        digest.update(os.pread(descriptor, written - followed, followed))
-    return digest.hexdigest()
+        hasher.update(os.pread(descriptor, written - followed, followed))
+    return hasher.hashes()

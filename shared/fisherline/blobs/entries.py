@@ -8,7 +8,8 @@ from enum import StrEnum
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from fisherline.blobs.store import Blobs, MissingBlob, hash_file
+from fisherline.blobs.hashes import sha256_of, xxh3_of
+from fisherline.blobs.store import Blobs, MissingBlob
 from fisherline.domain.arrivals import Entry, Stored
 from fisherline.domain.cases import Input
 from fisherline.errors import disk_errors
@@ -32,9 +33,9 @@ def fetched(blobs: Blobs, entries: Sequence[Entry]) -> Iterator[list[Input]]:
 
 
 def loss_of(blobs: Blobs, stored: Stored) -> Loss | None:
-    """None if the bytes are there and match their hash."""
+    """None if the bytes are there and match their SHA-256."""
     with ExitStack() as files:
-        found = _data(blobs, stored, files)
+        found = _data(blobs, replace(stored, xxh3=None), files)
     return found if isinstance(found, Loss) else None
 
 
@@ -59,11 +60,16 @@ def _data(blobs: Blobs, stored: Stored, files: ExitStack) -> bytes | Path | Loss
         if stored.blob:
             path = files.enter_context(blobs.as_file(stored.blob))
             with disk_errors("The blob store"):
-                return path if hash_file(path) == stored.sha256 else Loss.DAMAGED
+                return path if _is_whole(path, stored) else Loss.DAMAGED
         if in_place := file_in_place(stored):
-            return in_place if hash_file(in_place) == stored.sha256 else Loss.CHANGED
+            return in_place if _is_whole(in_place, stored) else Loss.CHANGED
     except MissingBlob:
         return Loss.MISSING
     except OSError:
         return Loss.UNREADABLE
     return Loss.EXPIRED
+
+
+def _is_whole(path: Path, stored: Stored) -> bool:
+    """Only the SHA-256 can condemn a file, so a worker and `verify` agree on which are lost."""
+    return bool(stored.xxh3 and xxh3_of(path) == stored.xxh3) or sha256_of(path) == stored.sha256

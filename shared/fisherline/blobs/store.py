@@ -1,6 +1,5 @@
 """What every blob store does."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -39,8 +38,3 @@ class Blobs(Protocol):
 
     def listing(self) -> Iterator[Listed]:
         """Every blob, in order of name."""
-
-
-def hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,6 +1,6 @@
 """What an arriving input means for the case that it belongs to."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -32,6 +32,7 @@ class Stored:
     offset: int | None = None
     length: int | None = None
     file_uri: str | None = None
+    xxh3: str | None = None  # of a whole file; it spares a worker the slower SHA-256
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,42 @@ class Entry:
     row: int | None = None  # None until recorded
 
 
+class Entries:
+    """A case's entries, oldest first. Those like a new one are found without a search."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._by_age: dict[int, Entry] = {}
+        self._ages: dict[str, list[int]] = {}  # by id, and by SHA-256
+        self._added = 0
+        for entry in entries:
+            self.add(entry)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self._by_age.values())
+
+    def __len__(self) -> int:
+        return len(self._by_age)
+
+    def add(self, entry: Entry) -> None:
+        self._added += 1
+        self._by_age[self._added] = entry
+        for mark in _marks(entry):
+            self._ages.setdefault(mark, []).append(self._added)
+
+    def remove(self, entry: Entry) -> None:
+        ages = self._ages[entry.input.id]
+        del self._by_age[next(age for age in ages if self._by_age.get(age) is entry)]
+
+    def like(self, new: Entry) -> list[Entry]:
+        """Those with its id or its bytes."""
+        ages = {age for mark in _marks(new) for age in self._ages.get(mark, ())}
+        return [self._by_age[age] for age in sorted(ages) if age in self._by_age]
+
+
+def _marks(entry: Entry) -> tuple[str, ...]:
+    return (entry.input.id, entry.stored.sha256) if entry.stored.sha256 else (entry.input.id,)
+
+
 @dataclass(frozen=True, slots=True)
 class Ruling:
     disposition: Disposition
@@ -55,7 +92,7 @@ class Ruling:
 
 def rule_on(
     new: Entry,
-    known: Iterable[Entry],
+    known: Entries,
     *,
     other_patient: bool,
     corrects: Callable[[Entry, Entry], bool],
@@ -66,8 +103,8 @@ def rule_on(
     `corrects(new, old)` says that the sender means to replace `old`. `same_content` may decode
     pixels, so it is asked only when one id comes with two different sets of bytes.
     """
-    namesake, name, sha256 = None, new.input.id, new.stored.sha256
-    for old in (each for each in known if each.input.id == name or each.stored.sha256 == sha256):
+    namesake, name = None, new.input.id
+    for old in known.like(new):
         if old.standing is Standing.RETIRED and corrects(new, old):
             continue  # going back to an earlier version is a correction too
         if _repeats(new, old, other_patient, same_content):

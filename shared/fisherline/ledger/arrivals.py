@@ -8,6 +8,7 @@ from sqlalchemy import bindparam, or_, update
 
 from fisherline.domain.arrivals import (
     Disposition,
+    Entries,
     Entry,
     Ruling,
     Standing,
@@ -42,11 +43,11 @@ class Terms:
 
     feed: str
     patience: Patience
-    corrects: Callable[[Entry, Entry], bool]
+    corrects: Callable[[Entry, Entry], bool]  # whether the new is meant to replace the old
     same_content: Callable[[Entry, Entry], bool]
-    urgent: bool = False
-    canary: bool = False
-    eager: bool = True  # freeze a case as soon as it is complete
+    urgent: bool
+    canary: bool
+    eager: bool  # freeze a case as soon as it is complete
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +66,7 @@ class _Case:
     """A locked case, and what this transaction changes in it."""
 
     row: CaseRow
-    entries: list[Entry]
+    entries: Entries
     patient: Patient
     was_complete: bool
     new_rows: list[dict[str, Any]] = field(default_factory=list)
@@ -74,7 +75,7 @@ class _Case:
 
 def record(tx: Transaction, offered: Sequence[Arrival | Refused], terms: Terms) -> list[Receipt]:
     """Add inputs, already stored, to their cases, and keep refusals. One receipt each, in order."""
-    order_ties.share_turn(tx)
+    tx.share_turn(order_ties.TURN)
     offered = _after_merges(tx, offered)
     submissions = [each[0] for each in offered if not isinstance(each, Refused)]
     by_key = _open_cases(tx, submissions, terms) if submissions else {}
@@ -156,7 +157,7 @@ def _open_cases(
     entries = case_inputs.of_cases(tx, [row.id for row in rows])
     return {
         (Kind(row.kind), row.key): _Case(
-            row, entries[row.id], case_moves.patient_of(row), is_complete(entries[row.id])
+            row, Entries(entries[row.id]), case_moves.patient_of(row), is_complete(entries[row.id])
         )
         for row in rows
     }
@@ -220,7 +221,7 @@ def _add(
         new = replace(new, standing=Standing.CONTESTED)
     elif case.entries:
         _fill_blanks(tx, case, submission)
-    case.entries.append(new)
+    case.entries.add(new)
     case.new_rows.append(
         {
             "case_id": case.row.id,

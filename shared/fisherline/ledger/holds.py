@@ -16,7 +16,7 @@ _OF_THE_STUDY = ("accession", "study_date", "device")
 
 def resolve(tx: Transaction, case_id: int, keep: Keep) -> bool:
     """End a hold and screen what is kept. The rest stays stored. False if it was not held."""
-    order_ties.share_turn(tx)
+    tx.share_turn(order_ties.TURN)
     if not case_moves.move(tx, [case_id], Move.RESOLVE, hold_reason=None, collecting_since=tx.now):
         return False
     if keep is Keep.LATEST:

@@ -17,18 +17,12 @@ from fisherline.ledger.schema.reporting import HAS_ACCESSION, order_names, order
 from fisherline.ledger.schema.screening import cases, inputs
 from fisherline.ledger.transaction import Transaction
 
-TURN = "orders"
+TURN = "orders"  # arrivals share it and an order takes it, or neither would see the other
 OTHER_PATIENT = (
     "Its order names another patient. Keep the first for the patient that the case has, or the"
     " latest for the order's."
 )
 _LIVE = (Tie.JOINED, Tie.CONTESTED)
-
-
-def share_turn(tx: Transaction) -> None:
-    """Arrivals run side by side, but never beside an order: neither would see the other."""
-    if tx.is_postgresql:
-        tx.execute(select(func.pg_advisory_xact_lock_shared(func.hashtext(TURN))))
 
 
 def join_orders(tx: Transaction, rows: Sequence[CaseRow]) -> None:

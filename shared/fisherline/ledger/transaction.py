@@ -30,7 +30,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from fisherline.ledger.schema.operations import tallies
 
 SECONDS_BUCKETS = (0.01, 0.1, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 14400, 86400, float("inf"))
-_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # a real escape follows an even run of backslashes
 
 
 class Transaction:
@@ -57,14 +57,11 @@ class Transaction:
         if not rows:
             return
         statement = _bulk_insert(table, tuple(rows[0]), self.is_postgresql, unless_present)
-        if self.is_postgresql:
-            # It refuses NUL in any text. An escape after an even run of backslashes is a real one.
-            listed = orjson.dumps(rows).decode()
-            if "\\u0000" in listed:
-                listed = _NUL.sub(r"\1\\ufffd", listed)
-            self.connection.execute(statement, {"rows": listed})
-        else:
-            self.connection.execute(statement, rows)
+        listed = orjson.dumps(rows).decode()
+        if "\\u0000" in listed:  # PostgreSQL refuses NUL, so both databases get it spelled \0
+            listed = _NUL.sub(r"\1\\\\0", listed)
+            rows = orjson.loads(listed)
+        self.connection.execute(statement, {"rows": listed} if self.is_postgresql else rows)
 
     def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -81,6 +78,11 @@ class Transaction:
         """Wait for other transactions that took this turn. SQLite has one writer anyway."""
         if self.is_postgresql:
             self.execute(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+
+    def share_turn(self, name: str) -> None:
+        """As `take_turn`, but side by side with others who only share it."""
+        if self.is_postgresql:
+            self.execute(select(func.pg_advisory_xact_lock_shared(func.hashtext(name))))
 
     def tally(self, name: str, amount: float = 1, **labels: str) -> None:
         """Add to a running total. Labels come from small fixed sets, never from users' data."""

@@ -11,7 +11,8 @@ from functools import partial
 from pathlib import Path
 
 from fisherline.batching import batched
-from fisherline.blobs.store import Blobs, MissingBlob, hash_file
+from fisherline.blobs.hashes import sha256_of
+from fisherline.blobs.store import Blobs, MissingBlob
 from fisherline.durability import sync
 from fisherline.errors import FisherlineError, Refused, disk_errors
 from fisherline.ledger import holdings, snapshots
@@ -137,10 +138,10 @@ def _copy_blobs(snapshot: Site, source: Blobs, target: Blobs, trust_names: bool)
 
 def _copy_blob(source: Blobs, target: Blobs, trust_names: bool, name: str) -> str:
     with suppress(MissingBlob), target.as_file(name) as path:
-        if trust_names or hash_file(path) == name:
+        if trust_names or sha256_of(path) == name:
             return "present"
     with suppress(MissingBlob), source.as_file(name) as path:
-        if hash_file(path) == name:
+        if sha256_of(path) == name:
             target.put_file(path, name)
             return "new"
     return "lost"

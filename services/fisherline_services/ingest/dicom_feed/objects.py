@@ -67,8 +67,8 @@ def _store(
     pieces = _limited(data_set, site.settings.ingest.dicom.max_object_mb, source)
     with ExitStack() as spool:
         try:
-            path, sha256 = spool.enter_context(spooled(site, chain([request.file_head()], pieces)))
-            found, hashes = read_object(site, path, source), {path: sha256}
+            path, hashed = spool.enter_context(spooled(site, chain([request.file_head()], pieces)))
+            found, hashes = read_object(site, path, source), {path: hashed}
         except Refused as too_large:
             found, hashes = too_large, {}
         if isinstance(found, Skipped):

@@ -102,6 +102,7 @@ inputs = Table(
     Column("offset", BigInteger),
     Column("length", BigInteger),
     Column("file_uri", Text),
+    Column("xxh3", Text),
     Column("patient", JSON(none_as_null=True)),  # a contested input's columns of `cases`
     words("source"),
     words("feed"),
