@@ -27,7 +27,7 @@ SPOOL_FOLDER = "spool"
 class Site:
     settings: Settings
     ledger: Ledger
-    blobs: Blobs
+    blobs: ReprievingBlobs
 
     @classmethod
     def open(cls, settings: Settings) -> "Site":

@@ -66,7 +66,7 @@ def new_studies(views, folder, studies):
 
 def verdict_count(site):
     with site.ledger.read() as tx:
-        counts = tallies.read(tx)["verdicts"]
+        counts = tallies.named(tx, "verdicts")
     unscreened = [each for each in counts if each.labels["outcome"] in ("failed", "unsuitable")]
     assert not unscreened, unscreened
     return round(sum(each.value for each in counts))

@@ -25,7 +25,7 @@ from tests.support.servers import Server
 from tests.support.sites import activate
 
 ROUNDS = 3
-STUDIES = 40  # the same four files under different keys, so that the disk is not what is timed
+STUDIES = 80  # the same four files under different keys, so that the disk is not what is timed
 SPECIMENS = 4000
 
 

@@ -60,8 +60,7 @@ class Worker:
         started = time.perf_counter()
         with fetched(self._site.blobs, run.entries) as inputs:
             screening = pipeline.screen(inputs)
-        for picture in screening.pictures.values():
-            self._site.blobs.put(picture)
+        self._site.blobs.put_all(screening.pictures.values())
         simulated = any(each.simulated for each in inputs)
         return Result(screening, simulated, time.perf_counter() - started)
 

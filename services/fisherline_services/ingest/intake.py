@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
@@ -22,6 +23,7 @@ from fisherline_services.ingest.spool import spooled
 
 INPUTS_A_TRANSACTION = 1000
 TABLE_BYTES_A_TRANSACTION = 32 * 2**20
+FILES_AT_ONCE = 4
 MAX_ID_CHARACTERS = 600
 _COPY_BYTES = 2**20
 
@@ -80,10 +82,10 @@ class Intake:
 
     def _commit(self, batch: Sequence[Submission | Refused]) -> list[Receipt]:
         self._site.require_space()
-        stored = [
-            each if isinstance(each, Refused) else self._store(each, place)
-            for each, place in zip(batch, self._store_cells(batch), strict=True)
-        ]
+        places = self._store_cells(batch)
+        files = sum(isinstance(each, Submission) and not _cells(each) for each in batch)
+        with ThreadPoolExecutor(FILES_AT_ONCE) as threads:  # hashing and syncing free the GIL
+            stored = list((threads.map if files > 1 else map)(self._store, batch, places))
         with self._site.ledger.write() as tx:
             return arrivals.record(tx, stored, self._terms)
 
@@ -97,7 +99,9 @@ class Intake:
             yield Stored(sha256, blob, offset, len(block)) if block else None
             offset += len(block)
 
-    def _store(self, submission: Submission, place: Stored | None) -> Arrival:
+    def _store(self, submission: Submission | Refused, place: Stored | None) -> Arrival | Refused:
+        if isinstance(submission, Refused):
+            return submission
         damage = submission.input.damage
         try:
             place = Stored("") if damage else place or self._store_file(submission)

@@ -1,6 +1,7 @@
 """The store that a site writes through, so that retention never deletes what was just put."""
 
 import hashlib
+from collections.abc import Collection
 from pathlib import Path
 
 from fisherline.blobs.store import Blobs
@@ -21,19 +22,25 @@ class ReprievingBlobs:
         self.listing = store.listing
 
     def put(self, content: bytes) -> str:
-        self._reprieve(hashlib.sha256(content).hexdigest())
-        return self._store.put(content)
+        return self.put_all([content])[0]
+
+    def put_all(self, contents: Collection[bytes]) -> list[str]:
+        """As `put`, with one look at the ledger for all."""
+        self._reprieve([hashlib.sha256(content).hexdigest() for content in contents])
+        return [self._store.put(content) for content in contents]
 
     def put_file(self, path: Path, sha256: str, *, spooled: bool = False) -> None:
-        self._reprieve(sha256)
+        self._reprieve([sha256])
         self._store.put_file(path, sha256, spooled=spooled)
 
-    def _reprieve(self, name: str) -> None:
+    def _reprieve(self, names: Collection[str]) -> None:
+        if not names:
+            return
         with self._ledger.read() as tx:
-            if not discards.has(tx, name):
+            if not discards.has_any(tx, names):
                 return
         with self._ledger.write() as tx:
-            if not discards.reprieve(tx, name):
+            if not discards.reprieve(tx, names):
                 raise RetryLater(
                     "Retention is deleting an old copy of this. Send it again shortly."
                 )

@@ -16,7 +16,7 @@ from fisherline.ledger.transaction import Transaction
 GRACE_SECONDS = 86_400
 DELETING_LEASE_SECONDS = 3600
 
-_ONE = select(discards.c.blob).where(discards.c.blob == bindparam("blob"))
+_LISTED = select(discards.c.blob).where(discards.c.blob.in_(bindparam("blobs")))
 
 
 def add(tx: Transaction, blobs: Collection[str]) -> None:
@@ -31,14 +31,14 @@ def new_among(tx: Transaction, blobs: Collection[str]) -> set[str]:
     return unneeded(tx, set(blobs).difference(known))
 
 
-def has(tx: Transaction, blob: str) -> bool:
-    return tx.connection.execute(_ONE, {"blob": blob}).first() is not None
+def has_any(tx: Transaction, blobs: Collection[str]) -> bool:
+    return tx.connection.execute(_LISTED, {"blobs": list(blobs)}).first() is not None
 
 
-def reprieve(tx: Transaction, blob: str) -> bool:
-    """Call off a blob's deletion. False if it is being deleted at this moment."""
-    tx.execute(delete(discards).where(discards.c.blob == blob, _not_being_deleted(tx)))
-    return not has(tx, blob)
+def reprieve(tx: Transaction, blobs: Collection[str]) -> bool:
+    """Call off the deletion of blobs. False if one is being deleted at this moment."""
+    tx.execute(delete(discards).where(tx.among(discards.c.blob, blobs), _not_being_deleted(tx)))
+    return not has_any(tx, blobs)
 
 
 def count_due(tx: Transaction) -> int:
