@@ -1,5 +1,6 @@
 """Batches pulled from a real Orthanc, with the test playing the workers."""
 
+import sys
 from contextlib import ExitStack
 from datetime import date
 from itertools import count
@@ -14,7 +15,7 @@ from fisherline.errors import RetryLater
 from fisherline.formats.dicom import REPORTER, read_submission
 from fisherline.ledger import batches, duties, pulls
 from fisherline_services.cli import reconciliation
-from fisherline_services.ingest.batches import dicomweb
+from fisherline_services.ingest.batches import dicomweb, retrieval
 from fisherline_services.ingest.batches.puller import Puller, try_pacs
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.duty import LEASE_SECONDS
@@ -197,6 +198,54 @@ def test_part_of_a_study_never_passes_for_the_whole_when_its_listing_fails_too(o
         night.retry()
     (run,) = claim(night.site, *waiting_runs(night.site)).runs
     assert sorted(bool(each.input.damage) for each in run.entries) == [False] * 3 + [True]
+
+
+def die_after_the_first_series(night, monkeypatch):
+    """Of a study whose fourth view is in a second series."""
+    study = night.study(1, views=3)
+    night.pacs.put(altered(study.paths[3], SeriesInstanceUID="2.26"))
+    run = retrieval.StudyPull.run
+
+    def run_until_killed(pull, session):
+        retrieve = session.retrieve
+        session.retrieve = lambda *uids: (retrieve(*uids), sys.exit())
+        return run(pull, session)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(retrieval.StudyPull, "run", run_until_killed)
+        night.pull()
+    return study
+
+
+def damage_in_the_next_run(site):
+    lease = claim(site, *waiting_runs(site))
+    finish(site, lease)
+    return sorted(bool(each.input.damage) for each in lease.runs[0].entries)
+
+
+def test_a_study_left_half_fetched_for_a_day_is_screened_as_partial_and_amended_later(
+    open_night, postgres, monkeypatch
+):
+    night = open_night(database_url=postgres.new_database())
+    die_after_the_first_series(night, monkeypatch)
+    night.site.ledger.clock.advance(86_400)
+    Dispatcher(night.site).tick()
+    assert damage_in_the_next_run(night.site) == [False] * 3 + [True]
+    assert night.puller.step()
+    assert damage_in_the_next_run(night.site) == [False] * 4
+    assert (night.fates(), refusal_rows(night.site)) == ({"screened": 1}, [])
+
+
+def test_a_half_fetched_study_that_leaves_the_pacs_never_passes_for_the_whole(
+    open_night, monkeypatch
+):
+    night = open_night()
+    study = die_after_the_first_series(night, monkeypatch)
+    for instance in night.pacs.instances(StudyInstanceUID=study.uid):
+        night.pacs.rest.delete(f"/instances/{instance}").raise_for_status()
+    for _ in range(MAX_RETRIEVAL_ATTEMPTS):
+        night.retry()
+    assert damage_in_the_next_run(night.site) == [False] * 3 + [True]
 
 
 def test_a_move_that_goes_nowhere_ends_as_not_retrieved_and_the_next_run_mends_it(open_night):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import Priority
-from fisherline.ledger import cases, runs, workers
+from fisherline.ledger import cases, pulls, runs, workers
 from fisherline.logs import log
 from fisherline.site import Site
 
@@ -37,6 +37,7 @@ class Dispatcher:
     def tick(self) -> bool:
         """One round. True if there may be more to do at once."""
         with self._ledger.write() as tx:
+            pulls.mark_overdue(tx)
             frozen = cases.freeze_due(tx, CASES_FROZEN_AT_ONCE)
         with self._ledger.write() as tx:
             if self._workers_could_renew() and (reclaimed := runs.reclaim(tx)):

@@ -5,14 +5,31 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, exists, select, update
+from sqlalchemy import ColumnElement, delete, select, update
 
+from fisherline.domain.arrivals import Entry, Standing, Stored
 from fisherline.domain.batches import Retrieval, Stage
-from fisherline.domain.cases import Kind
+from fisherline.domain.cases import Format, Input, Kind
+from fisherline.domain.lifecycle import Move, State
 from fisherline.ledger import cases as case_moves
+from fisherline.ledger import inputs as case_inputs
 from fisherline.ledger.schema.batches import batch_schedule, batch_studies, batches, ignored_objects
 from fisherline.ledger.schema.screening import cases, inputs
 from fisherline.ledger.transaction import Transaction
+
+_THE_REST = Input(
+    "The rest of the study",
+    Format.DICOM,
+    b"",
+    damage="Its retrieval was interrupted, so images may be missing. See its batch.",
+)
+_CURRENT = inputs.c.standing == Standing.CURRENT
+_BEING_FETCHED = select(batches.c.fetching).where(batches.c.due_at >= 0)
+_HALF_FETCHED = (
+    (cases.c.kind == Kind.MAMMOGRAPHY)
+    & cases.c.key.in_(_BEING_FETCHED)
+    & (cases.c.state == State.COLLECTING)
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,12 +122,17 @@ def ignore(tx: Transaction, uids: Iterable[str]) -> None:
 
 
 def start_fetching(tx: Transaction, batch_id: int, study_uid: str) -> None:
+    _stand_in_for_the_rest(tx, _HALF_FETCHED)  # of a puller that died
     _set(tx, batch_id, fetching=study_uid)
 
 
+def mark_overdue(tx: Transaction) -> None:
+    """For studies about to be frozen although their puller has not come back."""
+    _stand_in_for_the_rest(tx, _HALF_FETCHED & (cases.c.freeze_at <= tx.now))
+
+
 def is_being_fetched(tx: Transaction, study_uid: str) -> bool:
-    under_way = exists().where(batches.c.due_at >= 0, batches.c.fetching == study_uid)
-    return bool(tx.execute(select(under_way)).scalar())
+    return study_uid in tx.execute(_BEING_FETCHED).scalars().all()
 
 
 def record_attempt(
@@ -123,7 +145,12 @@ def record_attempt(
         .values(retrieval=retrieval, cause=cause, attempts=batch_studies.c.attempts + 1)
     )
     if retrieval is not Retrieval.WANTED:
-        case_moves.freeze(tx, [row.id for row in case_moves.lock(tx, _case(study_uid))])
+        ids = [row.id for row in case_moves.lock(tx, _case(study_uid))]
+        stand_in = inputs.c.case_id.in_(ids) & (inputs.c.name == _THE_REST.id) & _CURRENT
+        if retrieval is Retrieval.WHOLE and tx.execute(select(inputs.c.id).where(stand_in)).first():
+            case_inputs.retire(tx, stand_in)
+            case_moves.move(tx, ids, Move.RECEIVE, collecting_since=tx.now)
+        case_moves.freeze(tx, ids)
     _set(tx, batch_id, fetching="", trouble="")
 
 
@@ -143,6 +170,16 @@ def finish(tx: Transaction, batch_id: int) -> None:
         .where(batches.c.id == batch_id, batches.c.stage == Stage.RETRIEVING)
         .values(stage=Stage.PULLED, due_at=None, pulled_at=tx.now, trouble="")
     )
+
+
+def _stand_in_for_the_rest(tx: Transaction, which: ColumnElement[bool]) -> None:
+    """A case with a damaged input is never `not_flagged`, so give one to each that has none."""
+    columns = case_inputs.entry_columns(Entry(_THE_REST, Stored(""), _THE_REST.id))
+    for case in case_moves.lock(tx, which):
+        damaged = (inputs.c.case_id == case.id) & (inputs.c.sha256 == "") & _CURRENT
+        if not tx.execute(select(inputs.c.id).where(damaged)).first():
+            arrival = {"first_revision": case.revision + 1, "feed": "batch", "received_at": tx.now}
+            tx.insert_rows(inputs, [{"case_id": case.id, **arrival, **columns}])
 
 
 def _set(tx: Transaction, batch_id: int, **values: Any) -> None:
