@@ -11,6 +11,7 @@ from fisherline.formats.dicom_writing import stable_uid
 from fisherline.ledger import tallies
 from fisherline_workers.cytology.training import train_from
 from fisherline_workers.simulate.specimens import simulate_cell_table
+from tests.support.pushing import peak_memory_mb
 from tests.support.servers import Postgres, Redis
 from tests.support.stack import Stack
 from tests.support.waiting import wait_for
@@ -83,3 +84,9 @@ def cpu_seconds(server):
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
+
+
+def peak_mb(server):
+    """Of the largest of a server's processes."""
+    parent = psutil.Process(server.process.pid)
+    return max(peak_memory_mb(each.pid) for each in (parent, *parent.children(recursive=True)))

@@ -3,13 +3,16 @@
 import multiprocessing
 import os
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
+
+import pydicom
 
 from fisherline.formats.sources import Options, discover
 from fisherline.ledger import cases, selections
@@ -21,6 +24,7 @@ from fisherline_workers.process import confine
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks import rig
 from tests.benchmarks.figure import Figure
+from tests.support.pushing import storescu_command
 from tests.support.servers import Server
 from tests.support.sites import activate
 
@@ -29,10 +33,10 @@ STUDIES = 80  # the same four files under different keys, so that the disk is no
 SPECIMENS = 4000
 
 
-def rate(count, work):
+def rate(count, work, rounds=ROUNDS):
     """Of the median round. `work` prepares a round, and returns the part that is timed."""
     rates = []
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         timed = work()
         os.sync()
         started = time.perf_counter()
@@ -117,9 +121,7 @@ def specimens(stack):
         return until_decided(stack, SPECIMENS, lambda: intake.receive(found))
 
     def from_upload():
-        table = rig.new_table(stack.folder, SPECIMENS).read_bytes()
-        url = "/api/v1/inputs?name=cells.csv"
-        return until_decided(stack, SPECIMENS, lambda: stack.ingest.post(url, content=table))
+        return until_decided(stack, SPECIMENS, uploading(stack, SPECIMENS))
 
     from_upload()()
     ours = {
@@ -132,9 +134,46 @@ def specimens(stack):
         yield Figure(name, value, "cases/s", "stock Celery, empty tasks", stock)
 
 
+def tenfold(name, size, send):
+    """From new services each time, so that their peak memory is that of this load alone."""
+    seconds, megabytes = [], []
+    for count in (size, 10 * size):
+        with rig.durable_cluster() as stack:
+            activate(stack.site, stack.table_model)
+            parts = {
+                "ingest": stack.start("ingest"),
+                "a worker": stack.start("worker", "--workers", "2"),
+            }
+            until_decided(stack, size // 4, send(stack, size // 4))()
+            seconds.append(
+                count / rate(count, partial(until_decided, stack, count, send(stack, count)), 1)
+            )
+            megabytes.append({who: rig.peak_mb(part) for who, part in parts.items()})
+    peer = f"{size:,} of them"
+    yield Figure(
+        f"{10 * size:,} {name}, sent to committed verdict", seconds[1], "s", peer, seconds[0]
+    )
+    for who, peak in megabytes[1].items():
+        yield Figure(f"… peak memory of {who}", peak, "MB", peer, megabytes[0][who])
+
+
+def uploading(stack, count):
+    table = rig.new_table(stack.folder, count).read_bytes()
+    return lambda: stack.ingest.post("/api/v1/inputs?name=cells.csv", content=table)
+
+
+def pushing(stack, count):
+    study = simulate_study(stack.folder / "views", 1, mass=True, shape=(256, 192))
+    paths = rig.new_studies([pydicom.dcmread(path) for path in study.paths], stack.folder, count)
+    command = storescu_command(stack.settings["ingest__dicom_port"])
+    return lambda: subprocess.run([*command, *paths], check=True)
+
+
 def figures() -> Iterator[Figure]:
     with rig.durable_cluster() as stack:
         activate(stack.site, stack.table_model)
         stack.start("ingest")
         yield from mammograms(stack)
         yield from specimens(stack)
+    yield from tenfold("specimens in one upload", 2000, uploading)
+    yield from tenfold("small studies by C-STORE", 30, pushing)
