@@ -80,9 +80,8 @@ def verdicts_in(backup):
 def begin_sending(site, rendered):
     with site.ledger.write() as tx:
         couriers.take(tx, "lab", "test")
-        return couriers.begin(
-            tx, couriers.next_due(tx, "lab", [Form.JSON], "test"), "test", rendered
-        )
+        (due,) = couriers.next_due(tx, "lab", [Form.JSON], "test")
+        assert couriers.begin(tx, [due], "test", {due.id: rendered})
 
 
 def test_a_restored_site_has_everything_and_carries_on(
@@ -110,7 +109,7 @@ def test_a_restored_site_has_everything_and_carries_on(
     assert (rows(empty_site), stored(empty_site)) == (rows(site), stored(site))
     assert faults(empty_site) == []
     with empty_site.ledger.write() as tx:
-        assert couriers.next_due(tx, "lab", [Form.JSON], "test") is None
+        assert couriers.next_due(tx, "lab", [Form.JSON], "test") == []
         deliveries.resume(tx, "lab")
     receive(empty_site, specimen("new"))
     assert decide_waiting(empty_site) == 2

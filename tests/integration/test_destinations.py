@@ -7,16 +7,19 @@ import re
 import ssl
 import time
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pydicom
 import pytest
 import trustme
-from pynetdicom import build_context
+from pynetdicom import build_context, evt
 
 from fisherline import NOTICE
 from fisherline.domain.cases import Patient
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.ledger import cases
+from fisherline_services.results.courier import courier
+from fisherline_services.results.courier.senders import folder
 from tests.support.destinations import (
     dicom_study,
     drain,
@@ -31,6 +34,7 @@ from tests.support.hl7 import merge, order, strictly_parsed, tell
 from tests.support.mllp import fields
 from tests.support.peers import DROP, HANG, Lab, Pacs
 from tests.support.sites import case_row, decide_waiting, receive, specimen, view
+from tests.support.waiting import wait_for
 
 CAD_SR = pydicom.uid.MammographyCADSRStorage
 FAILED = Screening(Outcome.FAILED, None, ("It crashed.",))
@@ -84,6 +88,17 @@ def test_a_form_that_the_pacs_refuses_does_not_hold_up_the_others(site, pacs, tm
         "tid1500": "dead",
     }
     assert "does not accept Comprehensive SR" in status(site, "pacs").last_error
+
+
+def test_a_batch_shares_one_association_and_releases_it(site, pacs, tmp_path, monkeypatch):
+    monkeypatch.setattr(courier, "BATCH_SECONDS", 600)
+    events = []
+    for kind in (evt.EVT_ACCEPTED, evt.EVT_RELEASED):
+        pacs.server.bind(kind, lambda event: events.append(event.event))
+    office = open_office(site, {"name": "pacs", "url": pacs.url, "send": ["gsps"]})
+    deliver(site, office, *(each for seed in (1, 2, 3) for each in dicom_study(tmp_path, seed)))
+    wait_for(lambda: events.count(evt.EVT_RELEASED) == events.count(evt.EVT_ACCEPTED))
+    assert (len(pacs.received), events.count(evt.EVT_ACCEPTED)) == (12, 2)
 
 
 def test_a_pacs_gets_nothing_that_it_could_not_file(site, pacs, tmp_path):
@@ -218,6 +233,19 @@ def test_a_folder_that_is_not_mounted_is_waited_for(site, tmp_path):
     keep_trying(site, office, 1)
     (path,) = (tmp_path / "share/in").iterdir()
     assert json.loads(path.read_text())["key"] == "S1"
+
+
+def test_no_file_counts_as_delivered_until_its_folder_is_synced(site, tmp_path, monkeypatch):
+    office = open_office(site, {"name": "out", "url": (tmp_path / "out").as_uri()})
+    monkeypatch.setattr(
+        folder, "sync", Mock(side_effect=[None, OSError(5, "I/O error"), *[None] * 3])
+    )
+    names = ["S1", "S2", "S3"]
+    deliver(site, office, *map(specimen, names))
+    assert [states(site, name) for name in names] == [["delivered"], ["pending"], ["pending"]]
+    assert "I/O error" in status(site, "out").last_error
+    keep_trying(site, office, 1)
+    assert status(site, "out").pending == 0 and len(list((tmp_path / "out").iterdir())) == 3
 
 
 def test_a_fhir_server_keeps_one_resource_for_a_case(site, web):

@@ -126,7 +126,7 @@ def test_a_destination_that_is_away_or_paused_is_a_concern(well):
     open_route(well)
     with well.ledger.write() as tx:
         couriers.take(tx, LAB, "test")
-        due = couriers.next_due(tx, LAB, [Form.JSON], "test")
+        (due,) = couriers.next_due(tx, LAB, [Form.JSON], "test")
         couriers.fail(
             tx, due, "test", couriers.Failure("No route.", answered=False, exposed=False), 10
         )

@@ -1,6 +1,8 @@
 """What goes out, when and how often, whatever the destination."""
 
+import json
 import threading
+from unittest.mock import Mock
 
 import pytest
 from sqlalchemy import func, select
@@ -11,7 +13,7 @@ from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.ledger import cases, couriers, deliveries, holds, models
 from fisherline.ledger.schema.reporting import delivery_parts
 from fisherline_services.ingest.intake import Custody, Intake
-from fisherline_services.results.courier import courier, service
+from fisherline_services.results.courier import courier, rendering, service
 from tests.support.destinations import (
     drain,
     keep_trying,
@@ -241,16 +243,94 @@ def test_nothing_goes_out_for_a_canary_or_a_shadow_verdict(site, web, started):
     assert [(each["key"], each["outcome"]) for each in web.reports] == [("S1", "not_flagged")]
 
 
-def test_a_report_that_cannot_be_rendered_dies_alone(site, web, monkeypatch):
-    def render(site, destination, due):
-        return real(site, destination, due) if due.id > 1 else 1 / 0
+def many(site, count=7):
+    """Enough for batches of one, two and four."""
+    names = [f"S{number}" for number in range(count)]
+    decide(site, *names)
+    return names
 
-    real = courier.render
-    monkeypatch.setattr(courier, "render", render)
+
+def while_sending(web, key, action):
+    """Act when the peer has that case's report, and before it answers."""
+
+    def take(request, usual=web.take):
+        if json.loads(request.body)["key"] == key:
+            action()
+        return usual(request)
+
+    web.take = take
+
+
+@pytest.mark.parametrize("bad", ["S0", "S3", "S5"])
+def test_a_report_that_cannot_be_rendered_dies_alone(site, web, monkeypatch, bad):
+    def render_json(report, real=rendering.render_json):
+        return 1 / 0 if report.verdict["key"] == bad else real(report)
+
+    monkeypatch.setattr(rendering, "render_json", render_json)
     office = open_office(site, webhook(web))
-    decide(site, "S1", "S2")
+    names = many(site)
     drain(office)
-    assert keys(web) == ["S2"] and "ZeroDivisionError" in sent(site, "S1")[0].last_error
+    assert keys(web) == [name for name in names if name != bad]
+    assert states(site, bad) == ["dead"] and "ZeroDivisionError" in sent(site, bad)[0].last_error
+
+
+def test_a_backlog_takes_few_commits(site, web, monkeypatch):
+    monkeypatch.setattr(courier, "BATCH_SECONDS", 600)
+    office = open_office(site, webhook(web))
+    names = many(site, 63)
+    monkeypatch.setattr(site.ledger, "write", Mock(wraps=site.ledger.write))
+    drain(office)
+    assert sorted(keys(web)) == sorted(names) and site.ledger.write.call_count < 20
+
+
+def test_a_case_that_is_held_during_its_batch_is_neither_sent_nor_named_later(any_site, web):
+    office = open_office(any_site, webhook(web))
+    decide(any_site, "S0", "S1", "held", "S3", patient=Patient("P1"))
+    other = specimen("held", b"other", "other.csv", patient=Patient("P2"))
+    while_sending(web, "S1", lambda: receive(any_site, other))
+    drain(office)
+    assert keys(web) == ["S0", "S1", "S3"] and states(any_site, "held") == ["cancelled"]
+    steer(any_site, holds.resolve, case_row(any_site, "held").id, Keep.LATEST)
+    decide_waiting(any_site)
+    drain(office)
+    assert (web.reports[-1]["key"], web.reports[-1]["supersedes"]) == ("held", None)
+
+
+def test_a_pause_stops_a_batch_and_the_rest_keep_their_place(any_site, web):
+    office = open_office(any_site, webhook(web))
+    names = many(any_site, 9)
+    while_sending(web, "S3", lambda: steer(any_site, deliveries.pause, "hook"))
+    drain(office)
+    assert keys(web) == names[:4] and status(any_site, "hook").pending == 5
+    steer(any_site, deliveries.resume, "hook")
+    drain(office)
+    assert keys(web) == names
+
+
+def test_a_rejection_within_a_batch_counts_against_that_report_only(any_site, web):
+    web.answers = [200] * 4 + [422]
+    office = open_office(any_site, webhook(web, max_rejections=1))
+    names = many(any_site)
+    drain(office)
+    attempts = {
+        name: (each.state, each.attempts) for name in names for each in sent(any_site, name)
+    }
+    assert keys(web) == names
+    assert attempts == dict.fromkeys(names, ("delivered", 1)) | {"S4": ("dead", 1)}
+
+
+def test_an_urgent_case_does_not_wait_for_the_batch_of_a_slow_peer(site, web, monkeypatch):
+    def arrive():
+        Intake(site, "test", Custody.COPY, urgent=True).receive([specimen("urgent")])
+        decide_waiting(site)
+        site.ledger.clock.advance(1)
+
+    monkeypatch.setattr(courier, "time", Mock(monotonic=site.ledger.clock))
+    office = open_office(site, webhook(web))
+    names = many(site)
+    while_sending(web, "S3", arrive)
+    drain(office)
+    assert keys(web) == [*names[:4], "urgent", *names[4:]]
 
 
 def test_a_hanging_destination_delays_no_other(site, web, lab):

@@ -15,19 +15,14 @@ from fisherline.domain.cases import Patient, Skipped
 from fisherline.domain.verdicts import MAMMOGRAPHY_LIMITS
 from fisherline.errors import Refused
 from fisherline.formats.dicom import read_submission
-from fisherline.formats.dicom_writing import file_bytes
 from fisherline_services.results.renderers.dicom import FORMS, render_dicom
 from tests.support import verdicts
 from tests.support.dicom_files import iod_errors, mass, pixels, run_tool, save, view
-from tests.support.dicom_reports import SITUATIONS, TRUNCATED, reported
+from tests.support.dicom_reports import SITUATIONS, TRUNCATED, received, reported
 from tests.support.dicom_twins import TWINS
 
 each_form = pytest.mark.parametrize("form", FORMS)
 HARMLESS = ("Check for template constraints", "VR checker does not support", "Testing:", "passed.")
-
-
-def received(form, study):
-    return [pydicom.dcmread(BytesIO(file_bytes(each))) for each in render_dicom(form, study)]
 
 
 def words(instance):
@@ -35,10 +30,18 @@ def words(instance):
     return " ".join(" ".join(texts).split())
 
 
+def as_pydicom_writes(instance):
+    list(instance.iterall())  # decoded, or the bytes would merely be copied
+    instance.save_as(buffer := BytesIO(), enforce_file_format=True)
+    return buffer.getvalue()
+
+
 def assert_valid(form, study, folder):
-    for instance in render_dicom(form, study):
+    for content in render_dicom(form, study):
         path = folder / "report.dcm"
-        path.write_bytes(file_bytes(instance))
+        path.write_bytes(content)
+        instance = pydicom.dcmread(path)
+        assert content == as_pydicom_writes(instance)
         assert iod_errors(path) == []
         if form == "gsps" and instance.SpecificCharacterSet == "ISO_IR 192":
             continue  # dcmpschk checks names byte by byte, and rejects some valid UTF-8
@@ -120,6 +123,20 @@ def test_a_withdrawal_is_valid_and_says_nothing_of_the_earlier_result(form, tmp_
         assert "flagged" not in str(report).lower()
 
 
+@pytest.mark.filterwarnings("ignore:The .* length")
+@pytest.mark.parametrize(
+    ("name", "character_set"),
+    [("Zoë", "ISO_IR 100"), ("Yamada=山田", "ISO_IR 192"), ("X" * 2**16, "ISO_IR 100")],
+    ids=["Latin", "Japanese", "too long for its VR"],
+)
+def test_any_name_is_encoded_as_pydicom_would(name, character_set):
+    (content,) = render_dicom("cad-sr", reported("flagged", Patient(id="P1", name=name)))
+    report = pydicom.dcmread(BytesIO(content))
+    assert report.SpecificCharacterSet == character_set and report.PatientID == "P1"
+    assert name.encode(report.original_character_set[0]) in content
+    assert content == as_pydicom_writes(report)
+
+
 def test_times_are_in_the_images_time_zone():
     (report,) = received("cad-sr", of_one_image(view(TimezoneOffsetFromUTC="-0800")))
     stated = report.ContentDate, report.ContentTime, report.TimezoneOffsetFromUTC
@@ -131,10 +148,11 @@ def test_rendering_again_gives_the_same_bytes_and_no_uid_is_used_twice():
         study = reported("flagged", report_id=report_id)
         return [each for form in FORMS for each in render_dicom(form, study)]
 
-    first, other = rendered("a"), rendered("b")
-    assert list(map(file_bytes, first)) == list(map(file_bytes, rendered("a")))
-    assert len({each.SOPInstanceUID for each in first + other}) == 2 * 7
-    assert len({each.SeriesInstanceUID for each in first + other}) == 2 * 4
+    first = rendered("a")
+    assert first == rendered("a")
+    instances = [pydicom.dcmread(BytesIO(each)) for each in first + rendered("b")]
+    assert len({each.SOPInstanceUID for each in instances}) == 2 * 7
+    assert len({each.SeriesInstanceUID for each in instances}) == 2 * 4
 
 
 @each_form
@@ -153,7 +171,7 @@ def test_an_amendment_names_its_predecessor(form):
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_every_report_states_its_limits_and_no_failure_reads_as_a_negative(form, situation):
     study = reported(situation)
-    reports = render_dicom(form, study)
+    reports = received(form, study)
     assert reports or (form, situation) == ("gsps", "failed without headers")
     incomplete = situation.startswith(("unclear", "unsuitable", "failed"))
     for report in reports:
@@ -166,13 +184,13 @@ def test_every_report_states_its_limits_and_no_failure_reads_as_a_negative(form,
 def test_a_reason_is_given_once():
     study = reported("unclear")
     study.verdict["reasons"] = [f"R CC was not screened: {TRUNCATED}", "No screened image of R CC."]
-    said = words(render_dicom("cad-sr", study)[0])
+    said = words(received("cad-sr", study)[0])
     assert (said.count(TRUNCATED), said.count("No screened image of R CC.")) == (1, 1)
 
 
 @each_form
 def test_our_report_is_skipped_when_it_comes_back(form, tmp_path):
-    (tmp_path / "f").write_bytes(file_bytes(render_dicom(form, reported("flagged"))[0]))
+    (tmp_path / "f").write_bytes(render_dicom(form, reported("flagged"))[0])
     assert read_submission(tmp_path / "f", "PACS") == Skipped(
         "PACS", "It is one of Fisherline's own reports."
     )
@@ -186,7 +204,7 @@ def test_a_verdict_of_no_dicom_study_is_refused(verdict):
 
 def test_highdicom_finds_each_mark_in_the_measurement_report():
     study = reported("flagged")
-    report = highdicom.sr.srread(BytesIO(file_bytes(render_dicom("tid1500", study)[0])))
+    report = highdicom.sr.srread(BytesIO(render_dicom("tid1500", study)[0]))
     groups = report.content.get_planar_roi_measurement_groups()
     assert [group.tracking_identifier for group in groups] == ["Possible mass 1", "Possible mass 2"]
     assert groups[0].roi.value[:-1].mean(axis=0) == pytest.approx(
@@ -237,7 +255,7 @@ def test_a_ring_is_round_in_millimetres_and_stays_inside_the_image():
 def test_a_state_leaves_the_image_looking_as_it_did(twin, tmp_path):
     source = save(TWINS[twin](), tmp_path / "image.dcm")
     (state,) = render_dicom("gsps", of_one_image(pydicom.dcmread(source, stop_before_pixels=True)))
-    (tmp_path / "state.dcm").write_bytes(file_bytes(state))
+    (tmp_path / "state.dcm").write_bytes(state)
     run_tool("dcmp2pgm", "-p", tmp_path / "state.dcm", source, tmp_path / "shown.pgm")
     shown = np.asarray(Image.open(tmp_path / "shown.pgm"))
     np.testing.assert_allclose(shown, pixels() / 4095 * 255, atol=1.5)

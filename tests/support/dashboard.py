@@ -89,7 +89,7 @@ def open_route(site):
 
 def reject_next_report(site):
     with site.ledger.write() as tx:
-        due = couriers.next_due(tx, LAB, [Form.JSON], "test")
+        (due,) = couriers.next_due(tx, LAB, [Form.JSON], "test")
         couriers.give_up(tx, due, "The lab answered AR: unknown order.")
     return due.id
 

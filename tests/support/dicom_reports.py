@@ -9,7 +9,7 @@ import pydicom
 from PIL import Image
 
 from fisherline.domain.cases import Patient
-from fisherline_services.results.renderers.dicom import ReportedStudy
+from fisherline_services.results.renderers.dicom import ReportedStudy, render_dicom
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.support import verdicts
 from tests.support.dicom_files import SHAPE
@@ -97,3 +97,7 @@ def reported(situation, patient=Patient(), report_id="report-1", supersedes=None
         report_id,
         supersedes,
     )
+
+
+def received(form, study):
+    return [pydicom.dcmread(BytesIO(each)) for each in render_dicom(form, study)]

@@ -7,9 +7,8 @@ import pytest
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from fisherline_services.results.renderers.dicom import render_dicom
 from tests.support.dicom_files import mass, view
-from tests.support.dicom_reports import SITUATIONS, reported
+from tests.support.dicom_reports import SITUATIONS, received, reported
 
 each_situation = pytest.mark.parametrize("situation", SITUATIONS)
 
@@ -93,7 +92,7 @@ def images_under(report, items):
 
 
 def cad(study):
-    (report,) = render_dicom("cad-sr", study)
+    (report,) = received("cad-sr", study)
     return report
 
 
@@ -174,7 +173,8 @@ def test_each_mark_must_be_shown_at_its_place_on_its_image():
     findings = named(report, "111059")
     left = [image["id"] for image in study.verdict["images"] if image["side"] == "L"]
     assert [images_under(report, [each]) for each in findings] == [[each] * 2 for each in left]
-    assert named(findings[0], "111010")[0].GraphicData == [mass().x + 0.5, mass().y + 0.5]
+    centre = pytest.approx([mass().x + 0.5, mass().y + 0.5])  # it is stored in single precision
+    assert named(findings[0], "111010")[0].GraphicData == centre
     assert named(findings[0], "111012")[0].MeasuredValueSequence[0].NumericValue == 91
     assert {i.ConceptCodeSequence[0].CodeValue for i in named(report, "111056")} == {"111150"}
 

@@ -1,10 +1,8 @@
 """What every DICOM object that we write has in common. The same content gives the same bytes."""
 
 import uuid
-from io import BytesIO
 
 from pydicom import Dataset, FileMetaDataset, uid
-from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from fisherline.formats.dicom_codes import Code
 
@@ -55,18 +53,3 @@ def new_instance(sop_class: str, instance_uid: str) -> Dataset:
         )
     )
     return instance
-
-
-def prefer_latin_1(instance: Dataset) -> Dataset:
-    """Leave UTF-8 to the objects that need it, since older archives do not read it."""
-    texts = (str(each.value) for each in instance.iterall() if each.VR in CUSTOMIZABLE_CHARSET_VR)
-    if max("".join(texts), default="") <= "\xff":
-        instance.SpecificCharacterSet = "ISO_IR 100"
-    return instance
-
-
-def file_bytes(instance: Dataset) -> bytes:
-    """The object as a DICOM file."""
-    buffer = BytesIO()
-    instance.save_as(buffer, enforce_file_format=True)
-    return buffer.getvalue()

@@ -1,20 +1,38 @@
 """The outbox as couriers drain it: a lease on a destination, and each attempt to deliver.
 
 Nothing here depends on a courier staying alive. An attempt is recorded before it is made, and
-a report's bytes are stored before they are first sent.
+a report's bytes are stored before they are first sent. Deliveries are begun and settled in
+batches, and only `to_send` is asked for each.
 """
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, insert, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    FromClause,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    insert,
+    or_,
+    select,
+    update,
+)
 
+from fisherline.domain.cases import Patient
 from fisherline.domain.deliveries import DeliveryState, Form, Occasion, backoff_seconds
+from fisherline.domain.verdicts import Verdict
 from fisherline.ledger import cases as case_moves
-from fisherline.ledger import outbox
+from fisherline.ledger import orders, outbox
+from fisherline.ledger import verdicts as case_verdicts
+from fisherline.ledger.orders import Tied
 from fisherline.ledger.schema.reporting import deliveries, delivery_parts, destinations
-from fisherline.ledger.schema.screening import cases
+from fisherline.ledger.schema.screening import cases, verdicts
 from fisherline.ledger.transaction import Transaction
 
 LEASE_SECONDS = 10
@@ -22,6 +40,11 @@ LONGEST_WAIT_FOR_A_PEER_SECONDS = 30
 LONGEST_WAIT_AFTER_REJECTION_SECONDS = 3600
 
 _PENDING = deliveries.c.state == DeliveryState.PENDING
+_OURS = exists().where(
+    destinations.c.name == deliveries.c.destination,
+    destinations.c.courier == bindparam("courier"),
+    ~destinations.c.paused,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +56,19 @@ class Due:
     verdict_id: int
     occasion: Occasion
     report_id: str | None  # None until it is rendered
+
+
+@dataclass(frozen=True, slots=True)
+class Matter:
+    """What a delivery's report is made from, with the patient and orders as they are now."""
+
+    due: Due
+    run_id: int
+    verdict: Verdict
+    patient: Patient
+    accession: str
+    orders: Sequence[Tied]
+    earlier: Sequence[str]  # the case's reports that the destination has or may have, oldest first
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,9 +105,9 @@ def release(tx: Transaction, destination: str, courier: str) -> None:
 
 
 def next_due(
-    tx: Transaction, destination: str, forms: Collection[Form], courier: str
-) -> Due | None:
-    """The next to send. One that keeps failing holds back only the later reports of its case."""
+    tx: Transaction, destination: str, forms: Collection[Form], courier: str, limit: int = 1
+) -> list[Due]:
+    """The next to send, in order. A pending report holds back only the later ones of its case."""
     ready = select(destinations.c.name).where(
         destinations.c.name == destination,
         ~destinations.c.paused,
@@ -79,71 +115,93 @@ def next_due(
         _free_for(tx, courier),
     )
     if not tx.execute(ready).first():
-        return None
-    row = tx.connection.execute(
-        _NEXT, {"destination": destination, "forms": list(forms), "now": tx.now}
-    ).first()
-    if row is None:
-        return None
-    delivery_id, form, case_id, verdict_id, occasion, report_id = row
-    return Due(
-        delivery_id, destination, Form(form), case_id, verdict_id, Occasion(occasion), report_id
+        return []
+    wanted = {"destination": destination, "forms": list(forms), "now": tx.now, "limit": limit}
+    rows = tx.connection.execute(_NEXT, wanted)
+    return [
+        Due(delivery_id, destination, Form(form), case_id, verdict_id, Occasion(occasion), report)
+        for delivery_id, form, case_id, verdict_id, occasion, report in rows
+    ]
+
+
+def matters(tx: Transaction, batch: Sequence[Due]) -> list[Matter]:
+    case_ids, verdict_ids = {due.case_id for due in batch}, {due.verdict_id for due in batch}
+    found = case_verdicts.find(tx, tx.among(verdicts.c.id, verdict_ids))
+    decided = {each.verdict["id"]: (each.run_id, each.verdict) for each in found}
+    rows = tx.execute(select(cases).where(tx.among(cases.c.id, case_ids)))
+    named = {row.id: (case_moves.patient_of(row), row.accession) for row in rows}
+    tied, earlier = orders.of_cases(tx, case_ids), defaultdict(list)
+    exposed = select(_LATER.c.id, deliveries.c.report_id).where(
+        _precedes_one_of(tx, [due.id for due in batch]), deliveries.c.exposures > 0
     )
+    for delivery_id, report_id in tx.execute(exposed.order_by(_LATER.c.id, deliveries.c.id)):
+        earlier[delivery_id].append(report_id)
+    return [
+        Matter(
+            due, *decided[due.verdict_id], *named[due.case_id], tied[due.case_id], earlier[due.id]
+        )
+        for due in batch
+    ]
 
 
-def earlier_reports(tx: Transaction, due: Due) -> list[str]:
-    """The ids of the case's reports that the destination has or may have, oldest first."""
-    query = select(deliveries.c.report_id).where(_before(due), deliveries.c.exposures > 0)
-    return list(tx.execute(query.order_by(deliveries.c.id)).scalars())
+def lock_cases(tx: Transaction, batch: Sequence[Due]) -> dict[int, str]:
+    """Their states. Whoever changes several deliveries locks their cases first."""
+    theirs = tx.among(cases.c.id, {due.case_id for due in batch})
+    rows = tx.execute(case_moves.locking(theirs, cases.c.id, cases.c.state))
+    return {row.id: row.state for row in rows}
 
 
-def begin(tx: Transaction, due: Due, courier: str, rendered: Parcel | None) -> Parcel | None:
-    """Record an attempt, and give what to send. None if things have changed since `next_due`.
+def begin(
+    tx: Transaction, batch: Sequence[Due], courier: str, rendered: Mapping[int, Parcel]
+) -> list[Due]:
+    """Record an attempt at each, and give those for which nothing has changed since `next_due`.
 
-    `rendered` is kept if it is the first. Whatever was kept first is what is sent, every time.
+    What was `rendered`, by delivery id, is kept if it is the first.
     """
-    (case,) = case_moves.lock(tx, cases.c.id == due.case_id)
-    if case.state in outbox.UNREPORTABLE:
-        outbox.keep_back(tx, [due.case_id])
-    ours = exists().where(
-        destinations.c.name == due.destination,
-        destinations.c.courier == courier,
-        ~destinations.c.paused,
+    states = lock_cases(tx, batch)
+    if unreportable := [each for each, state in states.items() if state in outbox.UNREPORTABLE]:
+        outbox.keep_back(tx, unreportable)
+    # IS TRUE has them found by their ids, and not by reading the whole backlog.
+    begun = update(deliveries).where(_chosen(tx, batch), _PENDING.is_(True), _OURS)
+    begun = begun.values(attempts=deliveries.c.attempts + 1, exposures=deliveries.c.exposures + 1)
+    rows = tx.connection.execute(
+        begun.returning(deliveries.c.id, deliveries.c.report_id), {"courier": courier}
     )
-    this = deliveries.c.id == due.id
-    attempt = {"attempts": deliveries.c.attempts + 1, "exposures": deliveries.c.exposures + 1}
-    begun = update(deliveries).where(this, _PENDING, ours).values(attempt)
-    row = tx.execute(begun.returning(deliveries.c.report_id, deliveries.c.supersedes)).first()
-    if row is None:
-        return None
-    if row.report_id:
-        parts = select(delivery_parts.c.content).where(delivery_parts.c.delivery_id == due.id)
-        kept = tx.execute(parts.order_by(delivery_parts.c.number)).scalars().all()
-        return Parcel(row.report_id, row.supersedes, kept)
-    assert rendered is not None
-    identity = {"report_id": rendered.report_id, "supersedes": rendered.supersedes}
-    tx.execute(update(deliveries).where(this).values(identity))
-    tx.execute_many(
-        insert(delivery_parts),
-        [{"delivery_id": due.id, "number": n, "content": c} for n, c in enumerate(rendered.parts)],
-    )
-    outbox.cancel(tx, _before(due))  # a dead letter must never be replayed after its amendment
-    return rendered
+    report_ids = {row.id: row.report_id for row in rows}
+    if first := {each: rendered[each] for each, report_id in report_ids.items() if not report_id}:
+        _keep(tx, first)
+    return [due for due in batch if due.id in report_ids]
 
 
-def succeed(tx: Transaction, due: Due) -> None:
-    """The peer confirmed it. That stands even if the delivery was cancelled meanwhile."""
+def to_send(tx: Transaction, due: Due, courier: str) -> Parcel | None:
+    """What was kept. None if it was cancelled, or its destination paused or taken over."""
+    rows = tx.connection.execute(_PARTS, {"id": due.id, "courier": courier}).all()
+    return Parcel(*rows[0][:2], [row.content for row in rows]) if rows else None
+
+
+def succeed(tx: Transaction, batch: Sequence[Due]) -> None:
+    """The peer confirmed them. That stands even if a delivery was cancelled meanwhile."""
+    if not batch:
+        return
     confirmed = (
         update(deliveries)
-        .where(deliveries.c.id == due.id, deliveries.c.delivered_at.is_(None))
+        .where(_chosen(tx, batch), deliveries.c.delivered_at.is_(None))
         .values(state=DeliveryState.DELIVERED, delivered_at=tx.now, last_error=None)
     )
-    created_at = tx.execute(confirmed.returning(deliveries.c.created_at)).scalar()
-    tx.execute(delete(delivery_parts).where(delivery_parts.c.delivery_id == due.id))
-    _update_destination(tx, due, failures=0, retry_at=None, last_success_at=tx.now)
-    if created_at is not None:
-        tx.tally("deliveries", destination=due.destination, result="delivered")
-        tx.observe("delivery_seconds", tx.now - created_at, destination=due.destination)
+    destination = batch[0].destination
+    for created_at in tx.execute(confirmed.returning(deliveries.c.created_at)).scalars():
+        tx.tally("deliveries", destination=destination, result="delivered")
+        tx.observe("delivery_seconds", tx.now - created_at, destination=destination)
+    sent = tx.among(delivery_parts.c.delivery_id, [due.id for due in batch])
+    tx.execute(delete(delivery_parts).where(sent))
+    _update_destination(tx, batch[0], failures=0, retry_at=None, last_success_at=tx.now)
+
+
+def put_back(tx: Transaction, batch: Sequence[Due]) -> None:
+    """They were begun and never sent, so they keep their place and the peer has none of them."""
+    if batch:
+        untried = {"attempts": deliveries.c.attempts - 1, "exposures": deliveries.c.exposures - 1}
+        tx.execute(update(deliveries).where(_chosen(tx, batch)).values(untried))
 
 
 def fail(tx: Transaction, due: Due, courier: str, failure: Failure, max_strikes: int) -> None:
@@ -179,6 +237,26 @@ def drop(tx: Transaction, due: Due) -> None:
     outbox.cancel(tx, deliveries.c.id == due.id)
 
 
+def _keep(tx: Transaction, parcels: Mapping[int, Parcel]) -> None:
+    tx.execute_many(
+        update(deliveries).where(deliveries.c.id == bindparam("delivery_id")),
+        [
+            {"delivery_id": each, "report_id": parcel.report_id, "supersedes": parcel.supersedes}
+            for each, parcel in parcels.items()
+        ],
+    )
+    tx.execute_many(
+        insert(delivery_parts),
+        [
+            {"delivery_id": each, "number": number, "content": content}
+            for each, parcel in parcels.items()
+            for number, content in enumerate(parcel.parts)
+        ],
+    )
+    # A dead letter must never be replayed after its amendment.
+    outbox.cancel(tx, _precedes_one_of(tx, parcels))
+
+
 def _record_error(tx: Transaction, due: Due, state: DeliveryState, cause: str) -> None:
     cause = "".join(each if each.isprintable() else " " for each in cause)  # a peer's words
     pending = update(deliveries).where(deliveries.c.id == due.id, _PENDING)
@@ -197,18 +275,23 @@ def _free_for(tx: Transaction, courier: str) -> ColumnElement[bool]:
     return or_(holder.is_(None), holder == courier, destinations.c.lease_expires_at < tx.now)
 
 
-def _before(due: Due) -> ColumnElement[bool]:
-    same_way = (deliveries.c.destination == due.destination) & (deliveries.c.form == due.form)
-    return (deliveries.c.case_id == due.case_id) & same_way & (deliveries.c.id < due.id)
+def _chosen(tx: Transaction, batch: Sequence[Due]) -> ColumnElement[bool]:
+    return tx.among(deliveries.c.id, [due.id for due in batch])
+
+
+def _precedes(earlier: FromClause, later: FromClause) -> ColumnElement[bool]:
+    same_way = (earlier.c[name] == later.c[name] for name in ("case_id", "destination", "form"))
+    return and_(*same_way, earlier.c.id < later.c.id)
+
+
+def _precedes_one_of(tx: Transaction, delivery_ids: Collection[int]) -> ColumnElement[bool]:
+    return _precedes(deliveries, _LATER) & tx.among(_LATER.c.id, delivery_ids)
 
 
 def _next() -> Select[*tuple[Any, ...]]:
     earlier = deliveries.alias()
     held_back = exists().where(
-        earlier.c.case_id == deliveries.c.case_id,
-        earlier.c.destination == deliveries.c.destination,
-        earlier.c.form == deliveries.c.form,
-        earlier.c.id < deliveries.c.id,
+        _precedes(earlier, deliveries),
         (earlier.c.state == DeliveryState.PENDING).is_(True),  # so it is found by its case
     )
     columns = ("id", "form", "case_id", "verdict_id", "occasion", "report_id")
@@ -218,8 +301,15 @@ def _next() -> Select[*tuple[Any, ...]]:
         .where(deliveries.c.form.in_(bindparam("forms", expanding=True)))
         .where(deliveries.c.due_at <= bindparam("now"))
         .order_by(deliveries.c.attempts, deliveries.c.due_at, deliveries.c.id)
-        .limit(1)
+        .limit(bindparam("limit"))
     )
 
 
+_LATER = deliveries.alias("later")
 _NEXT = _next()
+_PARTS = (
+    select(deliveries.c.report_id, deliveries.c.supersedes, delivery_parts.c.content)
+    .join_from(deliveries, delivery_parts)
+    .where(deliveries.c.id == bindparam("id"), _PENDING.is_(True), _OURS)
+    .order_by(delivery_parts.c.number)
+)

@@ -1,5 +1,6 @@
 """Orders, as operators and reports see them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,16 +70,21 @@ def count_overdue(tx: Transaction) -> int:
 
 def of_case(tx: Transaction, case_id: int) -> list[Tied]:
     """Every order that names a case, oldest first."""
+    return of_cases(tx, [case_id])[case_id]
+
+
+def of_cases(tx: Transaction, case_ids: Collection[int]) -> dict[int, list[Tied]]:
     query = (
-        select(orders.c.id, orders.c.stated, order_ties.c.tie, orders.c.state)
+        select(order_ties.c.case_id, order_ties.c.tie, orders.c.id, orders.c.stated, orders.c.state)
         .join_from(order_ties, orders)
-        .where(order_ties.c.case_id == case_id)
-        .order_by(order_ties.c.order_id)
+        .where(tx.among(order_ties.c.case_id, case_ids))
+        .order_by(order_ties.c.case_id, order_ties.c.order_id)
     )
-    return [
-        Tied(row.id, known_order(row).order, Tie(row.tie), row.state == OrderState.CANCELLED)
-        for row in tx.execute(query)
-    ]
+    found: dict[int, list[Tied]] = {case_id: [] for case_id in case_ids}
+    for row in tx.execute(query):
+        known = known_order(row)
+        found[row.case_id].append(Tied(row.id, known.order, Tie(row.tie), known.cancelled))
+    return found
 
 
 def _is_overdue(tx: Transaction) -> ColumnElement[bool]:

@@ -1,6 +1,8 @@
 """Delivers one destination's reports."""
 
 import threading
+import time
+from collections.abc import Sequence
 
 from fisherline.errors import FisherlineError, Refused, RetryLater
 from fisherline.ledger import couriers
@@ -11,6 +13,10 @@ from fisherline.site import Site
 from fisherline_services.results.courier.rendering import render
 from fisherline_services.results.courier.senders import sender_for
 from fisherline_services.results.courier.senders.sender import Part, Rejected, Unconfirmed
+
+LARGEST_BATCH = 100
+# For rendering a batch, and again for sending it: what an urgent report may have to wait.
+BATCH_SECONDS = 0.25
 
 
 class Courier:
@@ -27,71 +33,113 @@ class Courier:
         self._sender = sender_for(destination, site.settings.ingest.ae_title)
 
     def deliver_due(self, stop: threading.Event) -> None:
-        """Go on until nothing is due, or the peer is away."""
-        if self._next() is None:
+        """Go on until nothing is due, or the peer is away.
+
+        A batch is at most twice what the peer took of the last, so one that is slow or away has
+        little rendered for it ahead of time.
+        """
+        if not self._next(1):
             return
         with self._ledger.write() as tx:
             if not couriers.take(tx, self._destination.name, self._name):
                 return
         try:
-            while not stop.is_set() and (due := self._next()) and self._deliver(due):
-                pass
+            delivered = 0
+            while not stop.is_set() and (batch := self._next(2 * delivered or 1)):
+                rendered = self._render([due for due in batch if due.report_id is None])
+                batch = [due for due in batch if due.report_id or due.id in rendered]
+                with self._ledger.write() as tx:
+                    begun = couriers.begin(tx, batch, self._name, rendered)
+                if batch and not begun:  # they, or the lease, changed hands first
+                    return
+                delivered = self._deliver(begun, stop)
         finally:
             with self._ledger.write() as tx:
                 couriers.release(tx, self._destination.name, self._name)
 
-    def _next(self) -> Due | None:
+    def _next(self, most: int) -> list[Due]:
+        to, limit = self._destination, min(most, LARGEST_BATCH)
         with self._ledger.read() as tx:
-            return couriers.next_due(
-                tx, self._destination.name, self._destination.forms, self._name
-            )
+            return couriers.next_due(tx, to.name, to.forms, self._name, limit)
 
-    def _deliver(self, due: Due) -> bool:
-        """False if the delivery, or the lease, changed hands first."""
-        rendered = None
-        if due.report_id is None and not (rendered := self._render(due)):
-            return True
-        with self._ledger.write() as tx:
-            parcel = couriers.begin(tx, due, self._name, rendered)
-        if parcel is None:
-            return False
-        failure = self._send(due, parcel)
-        with self._ledger.write() as tx:
-            if failure:
-                couriers.fail(tx, due, self._name, failure, self._destination.max_rejections)
-            else:
-                couriers.succeed(tx, due)
-        return True
-
-    def _render(self, due: Due) -> Parcel | None:
-        """None if that was the end of the delivery."""
+    def _render(self, batch: Sequence[Due]) -> dict[int, Parcel]:
+        """By delivery id, those that there is time for. One that cannot be sent ends here."""
+        rendered: dict[int, Parcel] = {}
+        enough_at = time.monotonic() + BATCH_SECONDS
         try:
-            parcel = render(self._site, self._destination, due)
+            for due, parcel in render(self._site, self._destination, batch) if batch else ():
+                if parcel.parts:
+                    rendered[due.id] = parcel
+                else:
+                    with self._ledger.write() as tx:
+                        couriers.drop(tx, due)
+                if time.monotonic() > enough_at:
+                    break
         except RetryLater:
             raise
         except Exception as error:  # noqa: BLE001 - one report must not hold up the rest
-            log.error("report not rendered", delivery=due.id, error=error)
+            if len(batch) > 1:  # the one at fault is blamed when it comes first, and alone
+                return rendered or self._render(batch[:1])
+            log.error("report not rendered", delivery=batch[0].id, error=error)
             with self._ledger.write() as tx:
-                couriers.give_up(tx, due, _cause(error))
-            return None
-        if not parcel.parts:
-            with self._ledger.write() as tx:
-                couriers.drop(tx, due)
-            return None
-        return parcel
+                couriers.give_up(tx, batch[0], _cause(error))
+        return rendered
+
+    def _deliver(self, begun: Sequence[Due], stop: threading.Event) -> int:
+        """Send a batch and record what became of each. Returns how many arrived."""
+        try:
+            sent, failure = self._send_in_order(begun, stop)
+        finally:
+            lost = self._finish()
+        untried = begun[sent + bool(failure) :]
+        if lost and sent:
+            sent, failure = 0, lost
+        with self._ledger.write() as tx:
+            couriers.lock_cases(tx, begun)
+            couriers.put_back(tx, untried)
+            couriers.succeed(tx, begun[:sent])
+            if failure:
+                limit = self._destination.max_rejections
+                couriers.fail(tx, begun[sent], self._name, failure, limit)
+        for due in begun[:sent]:
+            log.info("delivered", destination=due.destination, delivery=due.id)
+        return sent
+
+    def _send_in_order(
+        self, begun: Sequence[Due], stop: threading.Event
+    ) -> tuple[int, Failure | None]:
+        """How many the peer took before time was up, or the next was cancelled or failed."""
+        enough_at = time.monotonic() + BATCH_SECONDS
+        for sent, due in enumerate(begun):
+            if sent and (stop.is_set() or time.monotonic() > enough_at):
+                return sent, None
+            with self._ledger.read() as tx:
+                parcel = couriers.to_send(tx, due, self._name)
+            if parcel is None:
+                return sent, None
+            if failure := self._send(due, parcel):
+                return sent, failure
+        return len(begun), None
+
+    def _finish(self) -> Failure | None:
+        try:
+            self._sender.finish()
+        except RetryLater as error:
+            return Failure(_cause(error), answered=False, exposed=True)
+        return None
 
     def _send(self, due: Due, parcel: Parcel) -> Failure | None:
-        where = {"destination": due.destination, "delivery": due.id}
         for number, content in enumerate(parcel.parts):
             name = f"{due.id:010}-{parcel.report_id}-{number + 1}"
             try:
                 self._sender.send(Part(parcel.report_id, due.form, name, content))
             except Exception as error:  # noqa: BLE001 - whatever it is, the attempt is accounted for
-                log.warning("not delivered", **where, error=error)
+                log.warning(
+                    "not delivered", destination=due.destination, delivery=due.id, error=error
+                )
                 certain = isinstance(error, Rejected | RetryLater)
                 exposed = number > 0 or not certain or isinstance(error, Unconfirmed)
                 return Failure(_cause(error), isinstance(error, Rejected), exposed)
-        log.info("delivered", **where)
         return None
 
 

@@ -1,20 +1,19 @@
-"""From a delivery that is due to the bytes of its report."""
+"""From deliveries that are due to the bytes of their reports."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 from pydicom import Dataset, dcmread
 
 from fisherline.blobs.entries import fetched
-from fisherline.blobs.store import Blobs, MissingBlob
-from fisherline.domain.arrivals import Entry
+from fisherline.blobs.store import MissingBlob
 from fisherline.domain.cases import Format
 from fisherline.domain.deliveries import Form, Occasion
 from fisherline.domain.orders import Tie
 from fisherline.errors import Refused
-from fisherline.formats.dicom_writing import file_bytes
-from fisherline.ledger import cases, couriers, inputs, orders, verdicts
-from fisherline.ledger.couriers import Due, Parcel
+from fisherline.ledger import couriers, inputs
+from fisherline.ledger.couriers import Due, Matter, Parcel
 from fisherline.settings.destinations import Destination
 from fisherline.site import Site
 from fisherline_services.results.renderers.fhir import render_fhir
@@ -22,58 +21,66 @@ from fisherline_services.results.renderers.json_report import render_json
 from fisherline_services.results.renderers.oru import render_oru
 from fisherline_services.results.renderers.report import Report
 
+Headers = dict[str, Dataset]
 
-def render(site: Site, destination: Destination, due: Due) -> Parcel:
-    """With the patient and orders as they are now. It has no parts if there is nothing to say."""
+
+def render(
+    site: Site, destination: Destination, batch: Sequence[Due]
+) -> Iterator[tuple[Due, Parcel]]:
+    """Each in turn, when it is asked for. A parcel has no parts if there is nothing to say."""
     with site.ledger.read() as tx:
-        _, run_id, verdict = verdicts.by_id(tx, due.verdict_id)
-        case = cases.find(tx, due.case_id)
-        assert case is not None
-        tie = Tie.ENDED if due.occasion is Occasion.WITHDRAWAL else Tie.JOINED
-        report = Report(
-            secrets.token_hex(10),  # the most that MSH-10 holds
-            couriers.earlier_reports(tx, due),
-            due.occasion,
-            tx.now,
-            verdict,
-            cases.patient_of(case),
-            case.accession,
-            [each.order for each in orders.of_case(tx, case.id) if each.tie is tie],
-        )
-    if report.withdrawn and not report.supersedes:
-        parts = []
-    elif due.form is Form.ORU:
-        parts = [render_oru(report, destination.application, destination.facility)]
-    elif due.form is Form.FHIR:
-        parts = [render_fhir(report)]
-    elif due.form is Form.JSON:
-        parts = [render_json(report)]
-    else:
-        parts = _dicom(site, due.form, report, run_id)
-    return Parcel(report.id, report.supersedes, parts)
+        matters, now = couriers.matters(tx, batch), tx.now
+    # A study's forms follow one another, and its images are costly to fetch and check.
+    headers: Callable[[int], Headers] = lru_cache(1)(lambda run_id: dict(_headers(site, run_id)))
+    for matter in matters:
+        report, form = _report(matter, now), matter.due.form
+        if report.withdrawn and not report.supersedes:
+            parts = []
+        elif form is Form.ORU:
+            parts = [render_oru(report, destination.application, destination.facility)]
+        elif form is Form.FHIR:
+            parts = [render_fhir(report)]
+        elif form is Form.JSON:
+            parts = [render_json(report)]
+        else:
+            parts = _dicom(site, form, report, headers(matter.run_id))
+        yield matter.due, Parcel(report.id, report.supersedes, parts)
 
 
-def _dicom(site: Site, form: Form, report: Report, run_id: int) -> list[bytes]:
+def _report(matter: Matter, now: float) -> Report:
+    tie = Tie.ENDED if matter.due.occasion is Occasion.WITHDRAWAL else Tie.JOINED
+    return Report(
+        secrets.token_hex(10),  # the most that MSH-10 holds
+        matter.earlier,
+        matter.due.occasion,
+        now,
+        matter.verdict,
+        matter.patient,
+        matter.accession,
+        [each.order for each in matter.orders if each.tie is tie],
+    )
+
+
+def _dicom(site: Site, form: Form, report: Report, headers: Headers) -> list[bytes]:
     from fisherline_services.results.renderers.dicom import ReportedStudy, render_dicom
 
-    with site.ledger.read() as tx:
-        entries = inputs.of_runs(tx, [run_id])[run_id]
-    headers = dict(_headers(site.blobs, entries))
     study = ReportedStudy(
         report.verdict, report.patient, headers, site.blobs.read, report.id, report.supersedes
     )
     if report.withdrawn:
         study = study.withdrawal()
     try:
-        return [file_bytes(instance) for instance in render_dicom(form, study)]
+        return render_dicom(form, study)
     except MissingBlob as error:
         cause = "Its pictures are no longer stored. Screen the case again."
         raise Refused(f"verdict {report.verdict['id']}", cause) from error
 
 
-def _headers(blobs: Blobs, entries: Sequence[Entry]) -> Iterator[tuple[str, Dataset]]:
+def _headers(site: Site, run_id: int) -> Iterator[tuple[str, Dataset]]:
+    with site.ledger.read() as tx:
+        entries = inputs.of_runs(tx, [run_id])[run_id]
     for entry in entries:
         if entry.input.format is Format.DICOM:
-            with fetched(blobs, [entry]) as (image,):
+            with fetched(site.blobs, [entry]) as (image,):
                 if not image.damage:
                     yield image.id, dcmread(image.path, stop_before_pixels=True, force=True)

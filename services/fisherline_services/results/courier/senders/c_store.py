@@ -1,6 +1,8 @@
-"""DICOM C-STORE."""
+"""DICOM C-STORE, with one association for a batch."""
 
+from contextlib import ExitStack
 from io import BytesIO
+from typing import TYPE_CHECKING
 
 from pydicom import dcmread, uid
 
@@ -8,6 +10,9 @@ from fisherline.errors import RetryLater
 from fisherline.peers.dicom import association, echo, parse_peer
 from fisherline.settings.destinations import Destination
 from fisherline_services.results.courier.senders.sender import Part, Rejected, Unconfirmed
+
+if TYPE_CHECKING:
+    from pynetdicom.association import Association
 
 _SYNTAXES: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 _WARNINGS = (0x0001, 0x0107, 0x0116)  # beside 0xBxxx, PS3.7 annex C
@@ -26,30 +31,47 @@ class CStoreSender:
         self._destination = destination
         self._peer = parse_peer(destination.url.get_secret_value())
         self._ae_title = ae_title
+        self._classes: set[str] = set()  # those met so far, which every association proposes
+        self._link: Association | None = None
+        self._opened = ExitStack()
 
     def send(self, part: Part) -> None:
-        from pynetdicom import build_context
-
         instance = dcmread(BytesIO(part.content))
         sop_class = instance.SOPClassUID
-        # With Verification beside it, a PACS that refuses the class is told from one that is away.
-        contexts = [build_context(sop_class, _SYNTAXES), build_context("1.2.840.10008.1.1")]
-        tls, seconds = self._destination.tls, self._destination.timeout_seconds
-        with association(self._peer, self._ae_title, contexts, tls, answer_seconds=seconds) as link:
-            accepted = any(each.abstract_syntax == sop_class for each in link.accepted_contexts)
-            try:
-                status = link.send_c_store(instance).get("Status") if accepted else None
-            except RuntimeError as error:  # how pynetdicom says that the association has ended
-                raise RetryLater(f"{self._peer} ended the association.") from error
-        if not accepted:
+        link = self._link_for(sop_class)
+        if all(each.abstract_syntax != sop_class for each in link.accepted_contexts):
             raise Rejected(
                 f"{self._peer} does not accept {sop_class.name}. Enable it there, or take"
                 f' "{part.form}" out of the setting send.'
             )
+        try:
+            status = link.send_c_store(instance).get("Status")
+        except RuntimeError as error:  # how pynetdicom says that the association has ended
+            raise RetryLater(f"{self._peer} ended the association.") from error
         if status is None:
             raise Unconfirmed(f"{self._peer} did not answer the C-STORE.")
         require_stored(status)
 
+    def finish(self) -> None:
+        self._link = None
+        self._opened.close()
+
     def probe(self) -> str:
         echo(self._peer, self._ae_title, self._destination.tls)
         return f"{self._peer} answers C-ECHO"
+
+    def _link_for(self, sop_class: str) -> "Association":
+        from pynetdicom import build_context
+
+        if self._link and self._link.is_established and sop_class in self._classes:
+            return self._link
+        self.finish()
+        self._classes.add(sop_class)
+        contexts = [build_context(each, _SYNTAXES) for each in sorted(self._classes)]
+        # With Verification beside them, a PACS that refuses a class is told from one that is away.
+        contexts.append(build_context("1.2.840.10008.1.1"))
+        tls, seconds = self._destination.tls, self._destination.timeout_seconds
+        self._link = self._opened.enter_context(
+            association(self._peer, self._ae_title, contexts, tls, answer_seconds=seconds)
+        )
+        return self._link

@@ -21,6 +21,9 @@ class FolderSender:
         with disk_errors(self._folder):
             draft = self._draft(part.name, part.content)
             draft.replace(self._folder / (part.name + _SUFFIXES.get(part.form, ".dcm")))
+
+    def finish(self) -> None:
+        with disk_errors(self._folder):
             sync(self._folder)
 
     def probe(self) -> str:

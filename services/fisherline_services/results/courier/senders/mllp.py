@@ -40,6 +40,9 @@ class MllpSender:
         if answer.code not in ("AA", "CA"):
             raise Rejected(f"{self._peer} did not accept the report: {answer.remark}")
 
+    def finish(self) -> None:
+        pass
+
     def probe(self) -> str:
         self._connect().close()
         return f"{self._peer} takes connections"

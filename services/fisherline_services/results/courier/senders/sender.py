@@ -31,6 +31,9 @@ class Sender(Protocol):
     def send(self, part: Part) -> None:
         """Return once the peer has confirmed it. A plain `RetryLater` means it has nothing."""
 
+    def finish(self) -> None:
+        """End a batch. If this raises `RetryLater`, none of what was sent counts as confirmed."""
+
     def probe(self) -> str:
         """Try the peer without sending a report, and say what worked. Raises FisherlineError."""
 

@@ -43,6 +43,9 @@ class _WebSender:
         self._destination = destination
         self._peer = destination.address.netloc.rpartition("@")[2]  # a path may be a secret too
 
+    def finish(self) -> None:
+        pass
+
     def probe(self) -> str:
         answer = self._ask("OPTIONS", "", {})
         if answer.status in (401, 403, 502, 503, 504):  # a sound peer may refuse the method

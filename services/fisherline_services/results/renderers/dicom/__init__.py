@@ -1,9 +1,7 @@
 """A mammography verdict as DICOM objects that file under the original study and patient."""
 
-from pydicom import Dataset
-
-from fisherline.formats.dicom_writing import prefer_latin_1
 from fisherline_services.results.renderers.dicom.cad_sr import cad_report
+from fisherline_services.results.renderers.dicom.encoding import file_bytes
 from fisherline_services.results.renderers.dicom.measurement_sr import measurement_report
 from fisherline_services.results.renderers.dicom.presentation_state import presentation_states
 from fisherline_services.results.renderers.dicom.secondary_capture import secondary_capture
@@ -20,9 +18,9 @@ _RENDERERS = {
 FORMS = tuple(_RENDERERS)
 
 
-def render_dicom(form: str, study: ReportedStudy) -> list[Dataset]:
-    """One object, or for "gsps" one an image: none if no image's header could be read.
+def render_dicom(form: str, study: ReportedStudy) -> list[bytes]:
+    """One file, or for "gsps" one an image: none if no image's header could be read.
 
     No clock or random number is used, so rendering again gives the same bytes.
     """
-    return [prefer_latin_1(instance) for instance in _RENDERERS[form](study)]
+    return [file_bytes(instance) for instance in _RENDERERS[form](study)]

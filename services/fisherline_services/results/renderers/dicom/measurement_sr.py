@@ -1,6 +1,6 @@
 """A Measurement Report: PS3.16 TID 1500, which research viewers and AI platforms read."""
 
-from pydicom import Dataset, uid
+from pydicom import uid
 
 from fisherline.formats.dicom import REPORTER
 from fisherline.formats.dicom_codes import BREAST, Code, dcm, sct
@@ -8,6 +8,7 @@ from fisherline.formats.dicom_writing import stable_uid
 from fisherline_services.results.presentation import Mark
 from fisherline_services.results.renderers.dicom import content
 from fisherline_services.results.renderers.dicom.content import code, container, item, text
+from fisherline_services.results.renderers.dicom.encoding import Attributes
 from fisherline_services.results.renderers.dicom.instance import algorithm_version
 from fisherline_services.results.renderers.dicom.study import ReportedStudy, Source, outline
 from fisherline_services.results.renderers.dicom.wording import account, cautions
@@ -15,7 +16,7 @@ from fisherline_services.results.renderers.dicom.wording import account, caution
 _SIDES = {"L": sct("7771000", "Left"), "R": sct("24028007", "Right")}
 
 
-def measurement_report(study: ReportedStudy) -> list[Dataset]:
+def measurement_report(study: ReportedStudy) -> list[Attributes]:
     procedure = sct("71651007", "Mammography")
     items = [
         *_observer(study),
@@ -45,7 +46,7 @@ def measurement_report(study: ReportedStudy) -> list[Dataset]:
     ]
 
 
-def _observer(study: ReportedStudy) -> list[Dataset]:
+def _observer(study: ReportedStudy) -> list[Attributes]:
     """TID 1002 and 1004. Each model counts as a device of its own."""
     has = "HAS OBS CONTEXT"
     device_uid = stable_uid("observer", algorithm_version(study))
@@ -56,7 +57,7 @@ def _observer(study: ReportedStudy) -> list[Dataset]:
     ]
 
 
-def _measurement_group(study: ReportedStudy, mark: Mark, source: Source) -> Dataset:
+def _measurement_group(study: ReportedStudy, mark: Mark, source: Source) -> Attributes:
     """TID 1410, a planar region."""
     radius_mm, side = mark.finding["radius_mm"], mark.image.get("side")
     tracking_uid = stable_uid("mark", study.report_id, mark.number)
@@ -100,5 +101,5 @@ def _measurement_group(study: ReportedStudy, mark: Mark, source: Source) -> Data
             content.certainty("CONTAINS", mark),
         ],
     )
-    group.ContentTemplateSequence = content.template_sequence("1410")
+    group["ContentTemplateSequence"] = content.template_sequence("1410")
     return group

@@ -12,8 +12,8 @@ from pydicom.multival import MultiValue
 from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.verdicts import ImageResult, Outcome, Verdict
 from fisherline.errors import Refused
-from fisherline.formats.dicom_writing import dataset
 from fisherline_services.results.presentation import Mark, marks_of
+from fisherline_services.results.renderers.dicom.encoding import Attributes, dataset
 from fisherline_services.results.renderers.headlines import WITHDRAWAL_CAUSE, WITHDRAWN
 
 _OUTLINE_CORNERS = 32
@@ -49,7 +49,7 @@ class Source:
     def series_uid(self) -> str:
         return value(self.header, "SeriesInstanceUID")
 
-    def reference(self) -> Dataset:
+    def reference(self) -> Attributes:
         return dataset(
             ReferencedSOPClassUID=value(self.header, "SOPClassUID"),
             ReferencedSOPInstanceUID=value(self.header, "SOPInstanceUID"),
