@@ -112,6 +112,10 @@ def test_a_cancellation_is_read_from_placer_or_filler(segment):
     assert read(message("ORM^O01", segment)).instructions[0].control is Control.CANCEL
 
 
+def test_a_continued_note_does_not_keep_an_order_out():
+    assert orders_in(CLEAN + "NTE|1||A long\rADD| note\r") == [EXPECTED]
+
+
 UNREADABLE = {
     "empty": (b"", "AR", "MSH"),
     "not HL7": (b"hello", "AR", "MSH"),
@@ -125,6 +129,8 @@ UNREADABLE = {
     "unknown character set": (declaring("unicode_escape"), "AE", "MSH-18"),
     "a bad escape": (CLEAN.replace("ü", "\\XFC\\"), "AE", "PID-5"),
     "two messages": (CLEAN + CLEAN, "AE", "one message a frame"),
+    "a continued segment": (CLEAN + "ADD|7\r", "AE", "continu"),
+    "a continued message": (CLEAN + "DSC|part2\r", "AE", "continu"),
     "a broken line": (CLEAN.replace("Jane", "Ja\rne"), "AE", "Line 3"),
     "no order": (message("OML^O21", pid()), "AE", "no ORC"),
     "no number": (message("OML^O21", "ORC|NW"), "AE", "no number"),

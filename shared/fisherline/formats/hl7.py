@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any
 
 import hl7
@@ -152,7 +153,9 @@ def read_segments(content: bytes, wanted: Collection[str], encoding: str) -> lis
     except UnicodeError:
         cause = f"The message is not {encoding}. Name its character set in MSH-18, as in 8859/1."
         raise Unacceptable(Condition.DATA_TYPE_ERROR, cause) from None
-    lines = [line for line in _lines(text, header.delimiters[0])[1:] if line[:3] in wanted]
+    every = _lines(text, header.delimiters[0])
+    _require_uncut([line[:3] for line in every], wanted)
+    lines = [line for line in every[1:] if line[:3] in wanted]
     if sum(map(len, lines)) > MAX_READ_CHARACTERS:
         cause = f"Its patients and orders take over {MAX_READ_CHARACTERS:,} characters. Split it."
         raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
@@ -211,6 +214,14 @@ def _encoding(header: Header, usual: str) -> str:
         cause = "The character set in MSH-18 is not supported. Use UNICODE UTF-8 or 8859/1."
         raise Unacceptable(Condition.TABLE_VALUE_NOT_FOUND, cause)
     return _ENCODINGS[declared]
+
+
+def _require_uncut(names: Iterable[str], wanted: Collection[str]) -> None:
+    """The first half of a specimen id may be the whole of another."""
+    for before, name in pairwise(names):
+        if name == "DSC" or (name == "ADD" and before in wanted):
+            cause = f"{name} is a continuation, which is not supported. Send the message whole."
+            raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, cause)
 
 
 def _lines(text: str, separator: str) -> list[str]:
