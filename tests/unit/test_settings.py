@@ -24,6 +24,11 @@ def test_everything_listens_on_loopback_by_default():
         ("[results]\nhttp_port = 70000", "results.http_port"),
         ('broker_url = "amqp://me:hunter2@queue"', "redis://"),
         ("data_dir = ", "line 1"),
+        ("[ingest]\ndestinations = []", "ingest.destinations: is no setting"),
+        ('[batch]\nmodalities = "MG"', "batch.modalities: must be a list"),
+        ('[ingest]\nfolders = ["/srv"]', "ingest.folders.0: must be a table"),
+        ('[ingest.hl7]\naccession = "OBR.18"', "accession.0: must be a field such as OBR-3"),
+        ('[[destinations]]\nname = "a/b"\nurl = "file:///a"', "name: must be up to 64 letters"),
     ],
 )
 def test_a_wrong_setting_is_named_and_its_value_is_not(tmp_path, text, named):

@@ -22,6 +22,14 @@ from fisherline.settings.results import ResultsSettings
 from fisherline.settings.storage import StorageSettings
 from fisherline.settings.worker import WorkerSettings
 
+# pydantic speaks of tuples and instances, which a TOML file does not have.
+_PLAIN_WORDS = {
+    "extra_forbidden": "is no setting. Check its spelling, and the [heading] above it",
+    "tuple_type": 'must be a list, as in ["a"], or have a [[double]] heading',
+    "model_type": "must be a table, as in { key = value }",
+    "missing": "is required",
+}
+
 
 def _default_data_dir() -> Path:
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share") / "fisherline"
@@ -86,6 +94,10 @@ def load_settings(config: Path | None = None) -> Settings:
         raise FisherlineError(f"A list in the environment is not valid JSON: {error}.") from error
     except ValidationError as error:
         # Values are left out, since they may hold passwords.
-        problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        problems = (
+            f"{'.'.join(map(str, each['loc']))}: "
+            + _PLAIN_WORDS.get(each["type"], each["msg"].removeprefix("Value error, "))
+            for each in error.errors()
+        )
         where = f"{config} or the environment" if config else "the environment"
         raise FisherlineError(f"Wrong settings in {where}. {'; '.join(problems)}.") from None

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from pydantic import Field, SecretStr, model_validator
@@ -10,7 +10,7 @@ from pydantic import Field, SecretStr, model_validator
 from fisherline.domain.cases import Kind
 from fisherline.domain.deliveries import DICOM_FORMS, Form
 from fisherline.peers.dicom import parse_peer
-from fisherline.settings.section import ClientTls, Section
+from fisherline.settings.section import ClientTls, Section, matching
 
 
 class Transport(StrEnum):
@@ -44,7 +44,7 @@ _CARRIES = {
 
 
 class Destination(Section):
-    name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
+    name: Annotated[str, matching(r"\w[\w .-]{0,63}", "up to 64 letters, digits, spaces and _.-")]
     url: SecretStr  # it may hold a password
     send: tuple[Form, ...] = ()
     kinds: tuple[Kind, ...] = Field(default=tuple(Kind), min_length=1)

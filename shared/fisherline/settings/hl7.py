@@ -3,14 +3,14 @@
 import re
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, StringConstraints
+from pydantic import BeforeValidator, Field
 from pydantic_settings import NoDecode
 
 from fisherline.peers.allow_list import Network
-from fisherline.settings.section import Section
+from fisherline.settings.section import Section, matching
 
-Place = Annotated[str, StringConstraints(pattern=r"^[A-Z][A-Z0-9]{2}-[1-9]\d{0,2}(\.[1-9]\d?)?$")]
-"""A field, "OBR-3", or one of its components, "SPM-2.2"."""
+_PLACE = r"[A-Z][A-Z0-9]{2}-[1-9]\d{0,2}(\.[1-9]\d?)?"
+Place = Annotated[str, matching(_PLACE, "a field such as OBR-3, or a component such as SPM-2.2")]
 
 
 def _one_or_more(value: object) -> object:

@@ -1,11 +1,23 @@
 """What the sections of the settings share."""
 
+import re
 import ssl
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, FilePath
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FilePath
 
 Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def matching(pattern: str, in_words: str) -> AfterValidator:
+    """Requires a pattern of a text, and tells the user of it in words."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"must be {in_words}")
+        return text
+
+    return AfterValidator(check)
 
 
 class Section(BaseModel):
