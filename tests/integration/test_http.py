@@ -43,6 +43,14 @@ def test_a_table_sent_as_the_body_becomes_specimens(site, sender):
     assert list(site.spool.iterdir()) == []
 
 
+def test_a_table_with_no_name_or_a_parameter_in_the_form_is_refused_with_the_remedy(sender):
+    (table,) = sender.post("/api/v1/inputs", content=TABLE).json()["receipts"]
+    assert "?name=cells.csv" in table["cause"]
+    form = {"data": {"urgent": "true"}, "files": {"file": ("cells.csv", TABLE)}}
+    *_, field = sender.post("/api/v1/inputs", **form).json()["receipts"]
+    assert "in the query" in field["cause"]
+
+
 def test_a_bad_file_is_named_and_the_rest_of_the_upload_is_kept(site, sender, tmp_path):
     study = simulate_study(tmp_path, 1, mass=False, shape=(120, 90))
     files = [("file", (path.name, path.read_bytes())) for path in study.paths]

@@ -1,6 +1,8 @@
 """The HTTP upload: anything that `screen` reads, sent as a body or as multipart files."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,7 @@ from fisherline.domain.arrivals import Disposition
 from fisherline.domain.cases import Kind
 from fisherline.domain.roles import Role
 from fisherline.formats.sources import Options
+from fisherline.ledger.arrivals import Receipt
 from fisherline.site import Site
 from fisherline_services.ingest.dropped_files import Dropped, take_in_files
 from fisherline_services.ingest.intake import Custody, Intake
@@ -20,6 +23,10 @@ from fisherline_services.web import CurrentSite, needs
 router = APIRouter(dependencies=[Depends(needs(Role.SENDER))])
 
 _NAMES = {"text/csv": "upload.csv", "text/tab-separated-values": "upload.tsv"}
+_UNNAMED = (
+    "It has no file name, which a table or an image needs: add one, as in ?name=cells.csv."
+    " Parameters go in the query, not in the form."
+)
 _BINARY = {"schema": {"type": "string", "format": "binary"}}
 _FILES = {"type": "object", "properties": {"file": {"type": "array", "items": _BINARY["schema"]}}}
 _BODY = {
@@ -72,4 +79,11 @@ def _take_in(
     intake = Intake(site, "upload", Custody.SPOOLED, urgent=urgent)
     # A file sent in a folder is found through it, so that fields are grouped into specimens.
     named = dict.fromkeys(folder / path.relative_to(folder).parts[0] for path in paths)
-    return take_in_files(intake, folder, named, options)
+    dropped = take_in_files(intake, folder, named, options)
+    return replace(dropped, receipts=list(map(_with_remedy, dropped.receipts)))
+
+
+def _with_remedy(receipt: Receipt) -> Receipt:
+    if receipt.case_id is None and re.fullmatch(r"part-\d+", receipt.source):
+        return replace(receipt, cause=f"{receipt.cause} {_UNNAMED}")
+    return receipt
