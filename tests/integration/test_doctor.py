@@ -115,6 +115,7 @@ def test_an_operator_sees_replays_pauses_and_discards(run, stack, site, web):
     assert "no such ward" in run("delivery", "list")
     assert "2 dead letters" in wrong(run("doctor", expect=1))["outbox"]
     first, _ = json.loads(run("delivery", "list", "--json"))["dead_letters"]
+    assert first["created_at"].endswith("+00:00")
     run("delivery", "replay", expect=2)
     run("delivery", "replay", str(first["id"]))
     run("delivery", "discard", "--destination", "hook")

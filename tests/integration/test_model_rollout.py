@@ -85,6 +85,8 @@ def test_a_model_is_shadowed_compared_activated_and_rolled_back(
     reader = TestClient(create_app(site), headers=bearer(site, Role.READER))
     answer = reader.get("/api/v1/models").json()
     assert answer["comparisons"]["cytology"]["shadow"]["outcomes"]["flagged"]["count"] == 0
+    (listed,) = (each for each in answer["items"] if each["sha256"] == first)
+    assert listed["activated_at"].endswith("+00:00")
 
     command(site, "model", "activate", second[:12].upper())
     uses = {

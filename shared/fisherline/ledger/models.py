@@ -24,7 +24,7 @@ class Registered:
     simulated: bool
     registered_at: float
     use: Use | None  # "previous" is what a roll-back would make live
-    live_since: float | None
+    activated_at: float | None  # if it is live
 
 
 def register(tx: Transaction, model: Model) -> None:
@@ -105,7 +105,7 @@ def listing(tx: Transaction) -> list[Registered]:
             row.simulated,
             row.registered_at,
             use=next((use for use in _USES if getattr(row, use) == row.sha256), None),
-            live_since=row.activated_at if row.live == row.sha256 else None,
+            activated_at=row.activated_at if row.live == row.sha256 else None,
         )
         for row in tx.execute(query)
     ]

@@ -33,16 +33,15 @@ def list_deliveries(
     config: Config = None,
 ) -> None:
     """Show how each destination is doing, and the dead letters."""
-    import orjson
-
     from fisherline.ledger import deliveries
     from fisherline.pages.rendering import duration
     from fisherline_services.cli.terminal import moment, print_table
+    from fisherline_services.results import json_form
 
     with open_site(config).ledger.read() as tx:
         statuses, letters = deliveries.statuses(tx), deliveries.dead_letters(tx, limit=limit)
     if as_json:
-        print(orjson.dumps({"destinations": statuses, "dead_letters": letters}).decode())
+        print(json_form.as_json({"destinations": statuses, "dead_letters": letters}).decode())
     elif not statuses:
         print("No destination is known. The results service announces them when it starts.")
     else:
