@@ -12,6 +12,7 @@ from unittest.mock import Mock
 import pydicom
 import pytest
 import trustme
+from pydicom import uid
 from pynetdicom import build_context, evt
 
 from fisherline import NOTICE
@@ -99,6 +100,17 @@ def test_a_batch_shares_one_association_and_releases_it(site, pacs, tmp_path, mo
     deliver(site, office, *(each for seed in (1, 2, 3) for each in dicom_study(tmp_path, seed)))
     wait_for(lambda: events.count(evt.EVT_RELEASED) == events.count(evt.EVT_ACCEPTED))
     assert (len(pacs.received), events.count(evt.EVT_ACCEPTED)) == (12, 2)
+
+
+@pytest.mark.parametrize("explicit", [True, False])
+def test_a_report_is_converted_only_for_a_pacs_that_needs_it(site, pacs, tmp_path, explicit):
+    syntaxes = [uid.ImplicitVRLittleEndian, *[uid.ExplicitVRLittleEndian] * explicit]
+    pacs.stop()
+    pacs.start([build_context(CAD_SR, syntaxes)])
+    office = open_office(site, {"name": "pacs", "url": pacs.url})
+    key = deliver(site, office, *dicom_study(tmp_path))
+    ((report, content),) = pacs.received
+    assert report.StudyInstanceUID == key and (content[4:6] == b"CS") == explicit
 
 
 def test_a_pacs_gets_nothing_that_it_could_not_file(site, pacs, tmp_path):

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from io import BytesIO
+from itertools import product
 from typing import TYPE_CHECKING
 
 from pydicom import dcmread, uid
@@ -67,7 +68,8 @@ class CStoreSender:
             return self._link
         self.finish()
         self._classes.add(sop_class)
-        contexts = [build_context(each, _SYNTAXES) for each in sorted(self._classes)]
+        # A context for each syntax, so that a report is converted only if the PACS needs that.
+        contexts = [build_context(*pair) for pair in product(sorted(self._classes), _SYNTAXES)]
         # With Verification beside them, a PACS that refuses a class is told from one that is away.
         contexts.append(build_context("1.2.840.10008.1.1"))
         tls, seconds = self._destination.tls, self._destination.timeout_seconds
