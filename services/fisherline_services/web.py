@@ -5,7 +5,7 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException as AnyHttpError
+from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fisherline import NOTICE
@@ -24,10 +25,14 @@ from fisherline.ledger.audit import Actor
 from fisherline.logs import log
 from fisherline.settings.section import Tls
 from fisherline.site import Site
+from fisherline_services.http_port import HttpPort
 from fisherline_services.running import Part
+from fisherline_services.wrong_tokens import WrongTokens
 
 RETRY_AFTER_SECONDS = 30
 DRAIN_SECONDS = 30
+MAX_HEAD_BYTES = 64 * 2**10  # of a request's address and headers
+MAX_CAUSES_TOLD = 10
 
 HEADERS = {
     "Cache-Control": "no-store",
@@ -76,15 +81,26 @@ def token_holder(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Cal
 def admit(request: Request, caller: Caller | None, role: Role) -> Actor:
     """Raises 401 for nobody, and 403, which is audited, for a role that does not cover `role`."""
     if caller is None:
+        if "authorization" in request.headers:
+            note_wrong_token(request)
         cause = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
         raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
     name = f"{caller.name or caller.role} (token {caller.token_id})"
-    actor = Actor(name, caller.token_id, request.client.host if request.client else "")
+    actor = Actor(name, caller.token_id, _address(request))
     if not caller.role.covers(role):
         with request.app.state.site.ledger.write() as tx:
             audit.record(tx, actor, "denied", f"{request.method} {request.scope['route'].path}")
         raise HTTPException(403, f"This needs the {role} role, and the token is a {caller.role}'s.")
     return actor
+
+
+def note_wrong_token(request: Request) -> None:
+    """Not audited, or anyone could fill a table that nobody may prune. May raise 429."""
+    request.app.state.wrong_tokens.note(_address(request))
+
+
+def _address(request: Request) -> str:
+    return request.client.host if request.client else ""
 
 
 def new_app(
@@ -101,6 +117,7 @@ def new_app(
         max_body_size=max_body_bytes,
     )
     app.state.site = site
+    app.state.wrong_tokens = WrongTokens(site.ledger.clock)
     app.add_middleware(_WithHeaders)
     _explain_errors(app, error_page)
 
@@ -126,12 +143,18 @@ def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
 
     @app.exception_handler(AnyHttpError)
     def turned_down(request: Request, error: AnyHttpError) -> Response:
-        return answer(request, error.status_code, error.detail, error.headers)
+        too_deep = isinstance(error.__cause__, RecursionError)
+        cause = "The JSON is nested too deeply." if too_deep else error.detail
+        return answer(request, error.status_code, cause, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    def broken_off(request: Request, _: ClientDisconnect) -> Response:
+        log.warning("request broken off", address=_address(request))
+        return answer(request, 400, "The body ended early. Send it again.")
 
     @app.exception_handler(RequestValidationError)
     def misspelt(request: Request, error: RequestValidationError) -> Response:
-        causes = (f"{each['loc'][-1]}: {each['msg']}." for each in error.errors())
-        return answer(request, 422, " ".join(causes))
+        return answer(request, 422, " ".join(map(_cause, error.errors()[:MAX_CAUSES_TOLD])))
 
     @app.exception_handler(NotFound)
     @app.exception_handler(NotNow)
@@ -147,6 +170,13 @@ def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
     @app.exception_handler(Exception)
     def broke_down(request: Request, _: Exception) -> Response:
         return answer(request, 500, "The service broke down on this request. Its log says where.")
+
+
+def _cause(error: Mapping[str, Any]) -> str:
+    place = error["loc"][1:] or error["loc"]  # the first says only "query", "path" or "body"
+    if error["type"] == "json_invalid":
+        return f"The body is not JSON at character {place[0] + 1}."
+    return f"{'.'.join(map(str, place))}: {error['msg']}."
 
 
 class _WithHeaders:
@@ -181,6 +211,9 @@ def http_server(
     def part(stop: threading.Event) -> None:
         config = uvicorn.Config(
             app,
+            loop="asyncio",  # uvloop would accept connections behind the back of `HttpPort`
+            http="h11",  # httptools has no limit on headers
+            h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             log_config=None,
             access_log=False,  # paths and queries may name patients
             server_header=False,
@@ -203,9 +236,9 @@ def http_server(
             stop.wait()
             server.should_exit = True
 
-        with bound or listen(host, port) as listener:
-            # Inherited by connections; asyncio sets it only on sockets that it made itself.
-            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with HttpPort(bound or listen(host, port)) as listener:
+            config.loaded_app = listener.timing(config.loaded_app)
+            config.callback_notify, config.timeout_notify = listener.drop_the_silent, 0
             threading.Thread(target=relay_stop, daemon=True).start()
             log.info("listening", service=app.title, host=host, port=port, tls=bool(tls))
             server.run([listener])

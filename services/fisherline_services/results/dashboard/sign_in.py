@@ -6,7 +6,6 @@ from fastapi import APIRouter, Depends, Form, Request, Response
 
 from fisherline.domain.roles import Caller, Role
 from fisherline.ledger import audit, sessions, tokens
-from fisherline.logs import log
 from fisherline.site import Site
 from fisherline_services.results.dashboard.drawing import back_to, draw
 from fisherline_services.results.dashboard.visitors import (
@@ -15,7 +14,7 @@ from fisherline_services.results.dashboard.visitors import (
     lifetime,
     refuse_other_sites,
 )
-from fisherline_services.web import CurrentSite, admit
+from fisherline_services.web import CurrentSite, admit, note_wrong_token
 
 router = APIRouter()
 
@@ -56,8 +55,7 @@ def sign_out(site: CurrentSite, visitor: ViewerWithForm) -> Response:
 
 
 def _turn_away(request: Request, trouble: str, back: str) -> Response:
-    # Not audited, or anyone could fill a table that nobody may prune.
-    log.warning("sign-in refused", address=request.client and request.client.host)
+    note_wrong_token(request)
     response = draw(request, "sign_in", 401, trouble=trouble, here=back)
     response.headers["WWW-Authenticate"] = "Bearer"
     return response

@@ -22,6 +22,7 @@ from fisherline_services.web import CurrentSite
 router = APIRouter(prefix="/api/v1")
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, max_length=600, pattern=NO_NUL)]
+_Texts = Annotated[list[_Text], Field(max_length=DIAGNOSES_A_TRANSACTION)]
 
 
 class GivenDiagnosis(BaseModel):
@@ -36,8 +37,8 @@ class GivenDiagnoses(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     items: list[GivenDiagnosis] = Field(max_length=DIAGNOSES_A_TRANSACTION)
-    positive: list[_Text] = Field(default=[], description="Diagnoses that should be flagged.")
-    negative: list[_Text] = Field(default=[], description="Diagnoses that should not.")
+    positive: _Texts = Field(default=[], description="Diagnoses that should be flagged.")
+    negative: _Texts = Field(default=[], description="Diagnoses that should not.")
     kind: Kind | None = None
 
 
