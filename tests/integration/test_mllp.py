@@ -121,6 +121,16 @@ def test_connections_past_the_limit_are_closed(port, monkeypatch):
             assert is_turned_away(second)
 
 
+def test_when_the_port_is_full_the_longest_idle_connection_makes_room(port, monkeypatch):
+    with connect(port) as forgotten, connect(port) as in_use:
+        assert not is_turned_away(forgotten)
+        assert not is_turned_away(in_use)
+        monkeypatch.setattr(listener, "MAX_CONNECTIONS", 2)
+        monkeypatch.setattr(listener, "STALL_SECONDS", 0)
+        assert forgotten.recv(1) == b""
+        assert not is_turned_away(in_use)
+
+
 def test_a_full_disk_tells_the_sender_to_try_again_and_the_retry_is_no_duplicate(site):
     full = Site(site.settings.model_copy(update={"min_free_mb": 2**40}), site.ledger, site.blobs)
     placed = order()

@@ -1,4 +1,4 @@
-"""The MLLP server: a thread for each connection, which stays open as long as its sender likes."""
+"""The MLLP server: a thread for each connection, which stays open for as long as there is room."""
 
 import socket
 import ssl
@@ -31,6 +31,7 @@ class Listener:
         self._answer = answer
         self._stop = stop
         self._threads: list[threading.Thread] = []
+        self._heard_at: dict[socket.socket, float] = {}
         try:
             self._tls = settings.tls.server_context() if settings.tls else None
         except OSError as error:
@@ -78,18 +79,25 @@ class Listener:
                 log.warning("hl7 sender refused", sender=sender, cause=f"TLS: {error.reason}")
                 return
             with link:
-                self._converse(link)
+                self._heard_at[link] = time.monotonic()
+                try:
+                    self._converse(link)
+                finally:
+                    del self._heard_at[link]
 
     def _converse(self, connection: socket.socket) -> None:
         """After a stop, it still reads what has been sent: some senders ask for no answer."""
-        framer, heard_at = Framer(), time.monotonic()
+        framer = Framer()
         while True:
             connection.settimeout(_POLL_SECONDS)
             try:
                 received = connection.recv(2**18)
             except TimeoutError:
-                stalled = framer.in_frame and time.monotonic() - heard_at > STALL_SECONDS
-                if stalled or self._stop.is_set():
+                silent = time.monotonic() - self._heard_at[connection] > STALL_SECONDS
+                if silent and (framer.in_frame or self._must_make_room(connection)):
+                    log.warning("hl7 connection dropped", cause="silent for too long")
+                    return
+                if self._stop.is_set():
                     return
                 continue
             if not received:
@@ -100,4 +108,9 @@ class Listener:
                     connection.sendall(b"".join(map(framed, answers)))
                     if self._stop.is_set():
                         return
-            heard_at = time.monotonic()
+            self._heard_at[connection] = time.monotonic()
+
+    def _must_make_room(self, connection: socket.socket) -> bool:
+        """Or a sender that forgets its connections would shut all others out for good."""
+        moments = list(self._heard_at.values())
+        return len(moments) >= MAX_CONNECTIONS and self._heard_at[connection] == min(moments)
