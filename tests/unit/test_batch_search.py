@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fisherline.errors import RetryLater
-from fisherline_services.ingest.batches import pacs
+from fisherline_services.ingest.batches import pacs, search
 from fisherline_services.ingest.batches.pacs import Matches, Pace
 from fisherline_services.ingest.batches.search import find_studies
 from tests.support.sites import Clock
@@ -81,6 +81,13 @@ def test_an_archive_that_refuses_long_answers_is_asked_for_short_ones():
 @pytest.mark.parametrize("times", ["ignores", "finds nothing"])
 def test_when_no_query_can_be_narrowed_the_batch_says_so(times):
     assert Archive(clinic(600), limit=100, times=times, wildcards=False).search() == (100, True)
+
+
+def test_when_the_queries_run_out_the_studies_found_are_kept_with_a_doubt(monkeypatch):
+    monkeypatch.setattr(search, "MAX_QUERIES_A_DAY", 20)
+    found, doubt = Archive(clinic(200), limit=5).search()
+    assert 5 < found < 200
+    assert doubt
 
 
 def test_an_archive_that_refuses_everything_is_tried_again_later():

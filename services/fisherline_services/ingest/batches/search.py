@@ -16,7 +16,7 @@ from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Sessi
 
 MAX_QUERIES_A_DAY = 20_000
 DOUBT = (
-    "The PACS may have cut its answer off, and narrower queries could not rule that out."
+    "The PACS may have cut its answer off, and {} queries could not rule that out."
     " Raise its limit on query results, and run the batch again."
 )
 
@@ -39,13 +39,20 @@ def find_studies(session: Session, day: date, modalities: Iterable[str]) -> Foun
     answers off at lengths that say nothing about the limit.
     """
     search, wanted = _Search(session, day), {"", *modalities}
-    sure = search.run()
+    try:
+        doubt = "" if search.run() else DOUBT.format("narrower")
+    except _OutOfQueries:  # trying again would end the same, and those found must be screened
+        doubt = DOUBT.format(f"{MAX_QUERIES_A_DAY:,}")
     accessions = {
         uid: match["AccessionNumber"]
         for uid, match in search.found.items()
         if wanted.intersection(match["ModalitiesInStudy"].split("\\"))
     }
-    return Found(accessions, "" if sure else DOUBT)
+    return Found(accessions, doubt)
+
+
+class _OutOfQueries(Exception):
+    pass
 
 
 class _Search:
@@ -110,10 +117,7 @@ class _Search:
     def _ask(self, **narrower: str) -> Matches:
         self._queries += 1
         if self._queries > MAX_QUERIES_A_DAY:
-            raise RetryLater(
-                f"{MAX_QUERIES_A_DAY:,} queries did not find all of a day's studies."
-                " Raise the PACS's limit on query results."
-            )
+            raise _OutOfQueries
         answer = self._session.find(Level.STUDY, {**self._query, **narrower})
         self.found |= answer.by_uid
         self._found_again.update(answer.by_uid)
