@@ -187,6 +187,19 @@ def test_nothing_outside_the_folder_is_read(watched, tmp_path):
     assert len(refusal_rows(watched.site)) == 3
 
 
+def test_a_subfolder_that_is_too_deep_is_refused_once_and_the_rest_is_taken(watched):
+    deep = watched.folder.joinpath(*"d" * 33)
+    deep.mkdir(parents=True)
+    for folder in (deep, watched.folder):
+        (folder / "cells.csv").write_text(TABLE)
+    for _ in range(2):
+        watched.wait(PATIENCE_SECONDS)
+    (refusal,) = refusal_rows(watched.site)
+    assert refusal.source == "/".join("d" * 33)
+    assert refusal.cause == "is over 32 folders deep. Move its files up."
+    assert set(watched.taken()) == {"cells.csv"}
+
+
 def test_a_file_whose_name_is_not_utf_8_is_taken_once(any_site, tmp_path):
     watched = Watched(any_site, tmp_path / "in")
     (watched.folder / os.fsdecode(b"caf\xe9.csv")).write_text(TABLE)

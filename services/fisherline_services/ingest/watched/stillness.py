@@ -9,7 +9,6 @@ from pathlib import Path
 
 from fisherline.errors import Refused, RetryLater
 from fisherline.formats.folders import walk
-from fisherline.logs import log
 
 MAX_FILES_A_FOLDER = 1_000_000
 
@@ -21,10 +20,10 @@ class Stillness:
 
     def __init__(self, folder: Path) -> None:
         self.versions: dict[str, str] = {}
+        self.refused_folders: dict[str, Refused] = {}  # these have versions too
         self._folder = folder
         self._changed_at: dict[str, float] = {}
         self._last_change_at = self._now = 0.0
-        self._unreadable = 0
 
     def look(self, now: float) -> bool:
         """List the folder again, and say whether any file is new or has changed."""
@@ -50,22 +49,22 @@ class Stillness:
         return name.lower().endswith(_UNFINISHED) or _is_open_for_writing(path)
 
     def _list(self) -> dict[str, str]:
-        versions, unreadable = {}, 0
+        names, refused = [], {}
         for found in walk(self._folder, set(), confine_to=self._folder):
-            if isinstance(found, Refused):
-                if found.source == str(self._folder):
-                    raise RetryLater(f"The watched folder {self._folder} {found.cause}")
-                unreadable += 1
-                continue
-            with suppress(OSError):  # it has gone since, or is a link to nothing
-                status = found.stat()
-                version = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-                versions[name_in(self._folder, found)] = version
-            if len(versions) > MAX_FILES_A_FOLDER:
+            if not isinstance(found, Refused):
+                names.append(name_in(self._folder, found))
+            elif found.source == str(self._folder):
+                raise RetryLater(f"The watched folder {self._folder} {found.cause}")
+            else:
+                refused[name_in(self._folder, Path(found.source))] = found
+            if len(names) > MAX_FILES_A_FOLDER:
                 raise RetryLater(f"{self._folder} has over {MAX_FILES_A_FOLDER:,} files. Clear it.")
-        if unreadable > self._unreadable:
-            log.warning("subfolders cannot be read", folder=str(self._folder), count=unreadable)
-        self._unreadable = unreadable
+        self.refused_folders = refused
+        versions = dict.fromkeys(refused, "refused")
+        for name in names:
+            with suppress(OSError):  # it has gone since, or is a link to nothing
+                status = os.stat(f"{self._folder}/{name}")  # noqa: PTH116 - a Path costs as much again
+                versions[name] = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         return versions
 
 

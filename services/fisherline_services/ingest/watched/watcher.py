@@ -45,16 +45,18 @@ class Watcher:
 
     def serve(self, stop: threading.Event) -> None:
         def step() -> None:
-            self.step(stop.is_set)
-            stop.wait(_REST_FOR_EACH_SECOND_OF_LISTING * self._listing_seconds)
+            if not stop.wait(_REST_FOR_EACH_SECOND_OF_LISTING * self._listing_seconds):
+                self.step(stop.is_set)
 
         repeating(step, min(1, self._settle_seconds))(stop)
 
     def step(self, stopping: Callable[[], bool] = bool) -> None:
         started = time.monotonic()
-        if self._files.look(self._ledger.clock()):
-            self._put_off.clear()
-        self._listing_seconds = time.monotonic() - started
+        try:
+            if self._files.look(self._ledger.clock()):
+                self._put_off.clear()
+        finally:  # a folder that is too full takes the longest
+            self._listing_seconds = time.monotonic() - started
         if not (self._ready() or self._gone()):
             return
         with on_duty(self._ledger, f"folder {self._folder}") as ours:
@@ -121,6 +123,9 @@ class Watcher:
 
     def _discover(self, name: str) -> Iterator[Submission | Refused]:
         """The fields in a subfolder are one specimen, which has the subfolder's path as its id."""
+        if refusal := self._files.refused_folders.get(name):
+            yield Refused(name, refusal.cause.replace("Name it directly", "Move its files up"))
+            return
         specimen = "" if _is_table(name) else name.rpartition("/")[0]
         for found in discover([self._folder / name], self._options):
             if isinstance(found, Refused):
