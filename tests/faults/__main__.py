@@ -19,7 +19,6 @@ def parse_options():
     add = parser.add_argument
     add("--cases", type=int, default=600, help="at least this many")
     add("--faults", type=int, help="default: one of each kind")
-    add("--reported", type=int, default=3000, help="about how many specimens get a report")
     add("--seed", type=int, default=1)
     add("--only", action="append", metavar="FAULT", help='such as "kill worker"; may be repeated')
     add("--machines", action="store_true", help="S3, replicas, and workers with no shared disk")

@@ -61,8 +61,6 @@ def run(folder, options, started):
         def strike(number, name):
             share = number / len(plan)
             senders.send_up_to(options.cases * share, least_studies=min(options.cases, 4) * share)
-            if options.cases * share > options.reported:
-                hospital.stop_reporting_specimens()
             chance = random.Random(f"{options.seed} {number}")
             time.sleep(chance.uniform(0, 0.5))
             print(f"{time.monotonic() - started:6.1f} s  {number:4}  {name}", file=sys.stderr)

@@ -1,6 +1,5 @@
 """The real services and servers, and the peers that take their reports."""
 
-import json
 import os
 import signal
 import subprocess
@@ -109,13 +108,6 @@ class Hospital:
         simulate_cell_table(self.folder / "diagnosed.csv", 0, specimens=30)
         activate(self.site, train_from([self.folder / "diagnosed.csv"], "carcinoma").model)
         _start(self.services)
-
-    def stop_reporting_specimens(self):
-        """From the next start of the results service. What is queued by then is still owed."""
-        hook, pacs = self.stack.settings["destinations"]
-        destinations = json.dumps([{**hook, "kinds": ["mammography"]}, pacs])
-        for service in self.results:
-            service.options["env"]["FISHERLINE_DESTINATIONS"] = destinations
 
     def ask(self, query):
         """Rows of the ledger, once it answers."""

@@ -1,7 +1,6 @@
 """The promises of docs/guarantees.md, checked from outside once the faults are over."""
 
 import json
-import math
 import re
 import subprocess
 import time
@@ -12,7 +11,7 @@ from sqlalchemy import func, select
 
 from fisherline.domain.lifecycle import MAX_ATTEMPTS
 from fisherline.domain.roles import Role
-from fisherline.ledger.schema.reporting import deliveries, routes
+from fisherline.ledger.schema.reporting import deliveries
 from fisherline.ledger.schema.screening import cases, runs
 from tests.faults.poisoned_worker import POISONS
 from tests.faults.senders import CELLS
@@ -127,13 +126,11 @@ class Audit:
             verdict = json.loads(body)["verdict"]
             by_verdict[verdict["id"]].add(body)
             of_case[verdict["key"]].add(verdict["id"])
-        ((last,),) = hospital.ask(select(routes.c.closed_after).where(routes.c.kind == "cytology"))
-        owed = [v for v in verdicts if v["kind"] == "mammography" or v["id"] <= (last or math.inf)]
         filed = {(sr.StudyInstanceUID, raw) for sr, raw in hospital.pacs.received}
         filed_under = Counter(study for study, _ in filed)
         self._expect_none(
             "Every report arrives, under one identity",
-            [each["key"] for each in owed if each["id"] not in by_verdict]
+            [each["key"] for each in verdicts if each["id"] not in by_verdict]
             + [f"verdict {number}" for number, bodies in by_verdict.items() if len(bodies) > 1]
             + [key for key in self._senders.images if filed_under[key] != len(of_case[key])],
         )
