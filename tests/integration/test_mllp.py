@@ -121,6 +121,17 @@ def test_connections_past_the_limit_are_closed(port, monkeypatch):
             assert is_turned_away(second)
 
 
+def test_a_lack_of_threads_turns_one_sender_away_and_the_port_stays_open(port, monkeypatch):
+    def start(_):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", start)
+        with connect(port) as connection:
+            assert is_turned_away(connection)
+    assert codes(exchange(port, order())) == ["AA"]
+
+
 def test_when_the_port_is_full_the_longest_idle_connection_makes_room(port, monkeypatch):
     with connect(port) as forgotten, connect(port) as in_use:
         assert not is_turned_away(forgotten)

@@ -88,8 +88,10 @@ class BodyFiles:
         name = name if name and self._keep_names else f"part-{len(self.paths) + 1}"
         steps = PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
         bad_name = BadBody(f"The file name {name!r} is repeated or not a plain path.")
-        if ".." in steps or "\0" in name or len(steps) > MAX_FOLDER_DEPTH:
+        if ".." in steps or "\0" in name:
             raise bad_name
+        if len(steps[:-1]) > MAX_FOLDER_DEPTH:
+            raise BadBody(f"The file {steps[-1]!r} is over {MAX_FOLDER_DEPTH} folders deep.")
         path = self._folder.joinpath(*steps)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -108,11 +108,15 @@ def _submission(header: Header, source: str) -> Submission:
         attributes.term("Modality") in ("SM", "GM")
         or sop_class_of(attributes) in _MICROSCOPY_CLASSES
     )
-    key = (microscopy and _specimen_id(attributes)) or attributes.text("StudyInstanceUID")
+    specimen = _specimen_id(attributes) if microscopy else ""
+    key = specimen or attributes.text("StudyInstanceUID")
+    key_name = "Specimen Identifier" if specimen else "Study Instance UID"
     instance = attributes.text("SOPInstanceUID") or attributes.text("MediaStorageSOPInstanceUID")
-    for name, value in (("Study Instance UID", key), ("SOP Instance UID", instance)):
+    for name, value in ((key_name, key), ("SOP Instance UID", instance)):
         if not 0 < len(value) <= MAX_IDENTIFIER_CHARACTERS:
-            raise Refused(source, header.damage or f"It has no usable {name}. Export it again.")
+            why = f", as it is over {MAX_IDENTIFIER_CHARACTERS} characters" if value else ""
+            cause = f"It has no usable {name}{why}. Export it again."
+            raise Refused(source, header.damage or cause)
     if microscopy:
         eligible = not {"LABEL", "OVERVIEW", "THUMBNAIL"} & set(attributes.terms("ImageType"))
     else:

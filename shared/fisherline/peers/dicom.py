@@ -21,6 +21,7 @@ CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
 MAX_PDU_BYTES = 2**20
 DEFAULT_PORTS = {"dicom": 104, "dicoms": 2762}
+_PRESENTATION_PROVIDER = 3  # rejects only for congestion or a limit (PS3.8 table 9-21)
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,10 +142,10 @@ def _why_not(link: "Association", peer: DicomPeer, calling_ae: str, connected: b
         also = ", and that each side trusts the other's certificate" if peer.secure else ""
         return f"cannot be reached. Check that it is running at that address{also}."
     if link.is_rejected and link.acceptor.primitive:
-        return (
-            f"rejected the association: {link.acceptor.primitive.reason_str}. Check its AE title,"
-            f" and that it knows ours, {calling_ae}."
-        )
+        rejected = f"rejected the association: {link.acceptor.primitive.reason_str}."
+        if link.acceptor.primitive.result_source == _PRESENTATION_PROVIDER:
+            return f"{rejected} It is busy, so try again later."
+        return f"{rejected} Check its AE title, and that it knows ours, {calling_ae}."
     if link.rejected_contexts:
         return "accepts none of the SOP classes proposed. Enable them there."
     return "dropped the connection or did not answer. Check the port, and whether it expects TLS."

@@ -13,7 +13,9 @@ MAX_CASES_PRINTED = 5
 
 @app.command()
 def audit(
-    case: Annotated[int | None, typer.Option(min=1, help="Only about this case.")] = None,
+    case: Annotated[
+        int | None, typer.Option(min=1, max=2**63 - 1, help="Only about this case.")
+    ] = None,
     token: Annotated[
         int | None, typer.Option(min=1, max=2**63 - 1, help="Only by this token's holder.")
     ] = None,

@@ -61,12 +61,13 @@ class Listener:
         allowed = admits(self._settings.hl7.allow, sender)
         if allowed and len(self._threads) < MAX_CONNECTIONS:
             thread = threading.Thread(target=self._serve, args=(connection, sender), daemon=True)
-            thread.start()
-            self._threads.append(thread)
-        else:
-            cause = "too many connections" if allowed else "not in ingest.hl7.allow"
-            log.warning("hl7 sender refused", sender=sender, cause=cause)
-            connection.close()
+            with suppress(RuntimeError):  # the system may allow fewer threads than we do
+                thread.start()
+                self._threads.append(thread)
+                return
+        cause = "too many connections" if allowed else "not in ingest.hl7.allow"
+        log.warning("hl7 sender refused", sender=sender, cause=cause)
+        connection.close()
 
     def _serve(self, connection: socket.socket, sender: str) -> None:
         with suppress(OSError), connection:  # what was not acknowledged is sent again

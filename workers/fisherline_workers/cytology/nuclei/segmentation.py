@@ -100,8 +100,10 @@ def read_segmenter(path: Path | None) -> Segmenter:
     except OSError as error:
         raise Refused(path, f"cannot be read: {error.strerror}.") from error
     except Exception as error:  # onnxruntime's errors have no narrower base
+        too_large = path.stat().st_size > MAX_SEGMENTER_BYTES
+        why = f", which has {MAX_SEGMENTER_BYTES >> 20} MB at most" if too_large else ""
         raise Refused(
-            path, "is not a nucleus segmenter. Make one with `fisherline train segmenter`."
+            path, f"is not a nucleus segmenter{why}. Make one with `fisherline train segmenter`."
         ) from error
     return segmenter
 

@@ -1,48 +1,34 @@
-"""An input over each stated limit. Run as a module, it tries each under a memory cap.
-
-A limit that only shortens a list or a page refuses nothing, and is not here.
-"""
+"""Files over the limits: tables, images, DICOM, models and folders."""
 
 import io
-import json
-import multiprocessing
 import re
-import resource
-import socket
 import struct
-import sys
 import zipfile
 import zlib
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from fastapi.testclient import TestClient
 from PIL import Image
 from pydicom import uid
 
-from fisherline.domain.cases import Format, Input, Region, Submission
-from fisherline.domain.roles import Role
-from fisherline.errors import FisherlineError
+from fisherline.domain.cases import Format, Input, Kind, Region, Submission
 from fisherline.formats.dicom import read_submission
 from fisherline.formats.dicom_header import read_header
-from fisherline.formats.hl7_frames import Framer
+from fisherline.formats.sources import Options
 from fisherline.model_file import read_model
-from fisherline_services.ingest import service as ingest
-from fisherline_services.results import service as results
+from fisherline.settings.ingest import WatchedFolder
+from fisherline_services.ingest.watched import stillness
+from fisherline_services.ingest.watched.watcher import Watcher
+from fisherline_workers.cytology.nuclei.export import export_measurements
 from fisherline_workers.cytology.nuclei.segmentation import read_segmenter
 from fisherline_workers.cytology.training import train_from
 from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL, Pipeline
-from tests.support import hl7
 from tests.support.dicom_files import element, encapsulated, save, transcoded, view
-from tests.support.micrographs import MM_PER_PX, dicom_level, measured, saved, smear
-from tests.support.pushing import listening
-from tests.support.servers import free_port, is_listening
-from tests.support.sites import bearer, new_site, receive, specimen
+from tests.support.micrographs import MM_PER_PX, dicom_field, dicom_level, measured, saved, smear
+from tests.support.pushing import refusal_rows
+from tests.support.sites import new_site
 from tests.support.tables import as_workbook, everything, write
-from tests.support.waiting import wait_for
 
-HEADROOM_MB = 300  # above what the libraries take
 MB, GB = 2**20, 2**30
 _OPEN = 0xFFFFFFFF
 _ITEM = struct.pack("<HHL", 0xFFFE, 0xE000, _OPEN)
@@ -115,10 +101,10 @@ def mask_of_many_patches(path):
     return measured(field, saved(path / "m.png", dots, format=Format.MASK, mask_of=field.id)).fields
 
 
-def too_coarse_a_field(path):
+def odd_field(path, mm_per_px):
     usual = saved(path / "a.png", smear()[0], mm_x=MM_PER_PX, mm_y=MM_PER_PX)
     return measured(
-        usual, replace(usual, id="b", mm_x=1.0, mm_y=1.0), replace(usual, id="c")
+        usual, replace(usual, id="b", mm_x=mm_per_px, mm_y=mm_per_px), replace(usual, id="c")
     ).fields
 
 
@@ -129,49 +115,51 @@ def slide(path, tail=b"", **changes):
     return level
 
 
-def wide_training_table(path):
+def training_table(path, specimens, features):
     random = np.random.default_rng(0)
-    rows = [["specimen", "label", *(f"f{n}" for n in range(2001))]]
-    rows += [[f"S{n // 4}", "ab"[n // 4 % 2], *random.random(2001).round(4)] for n in range(40)]
+    rows = [["specimen", "label", *(f"f{n}" for n in range(features))]]
+    rows += [
+        [f"S{n // 4}", "ab"[n // 4 % 2], *random.random(features).round(4)]
+        for n in range(4 * specimens)
+    ]
     return write(path / "t.csv", "\n".join(",".join(map(str, row)) for row in rows))
 
 
-def told(path, *segments):
-    return hl7.answers_to(new_site(path), hl7.message("OML^O21", hl7.pid(), *segments))
+def pages(path):
+    Image.new("L", (64, 64)).save(
+        path / "f.tif", save_all=True, append_images=[Image.new("L", (64, 64))] * 99
+    )
+    return Input("f.tif", Format.IMAGE, path / "f.tif")
 
 
-def endless_hl7_message(path):
-    framer = Framer()
-    framer.feed(b"\x0b" + hl7.order().encode())
-    for _ in range(512):
-        framer.feed(bytes(MB))
-    return hl7.Desk(new_site(path), None).answer(*framer.feed(b"\x1c\r"))
+def many_nuclei_to_number(path):
+    dots = np.zeros((514, 514), np.uint8)
+    dots[::2, ::2] = 255
+    saved(path / "f.png", np.tile(smear()[0], (2, 2, 1))[:514, :514])
+    saved(write(path / "masks" / "f_mask.png", ""), dots)
+    options, told = Options(kind=Kind.CYTOLOGY, masks=path / "masks"), []
+    export_measurements(
+        [path / "f.png"], path / "out", options, 5, None, outlines=False, tell=told.append
+    )
+    return told
 
 
-def asked(path, service, url, method="POST", **request):
+def watched(path):
     site = new_site(path / "site")
-    client = TestClient(service.create_app(site), headers=bearer(site, Role.OPERATOR))
-    answer = client.request(method, url, **request)
-    return answer.status_code, answer.text
+    watcher = Watcher(site, WatchedFolder(path=path / "drop"))
+    for _ in range(2):
+        watcher.step()
+        site.ledger.clock.advance(3600)
+    return refusal_rows(site)
 
 
-def uploaded(path, parts):
-    headers = {"Content-Type": "multipart/form-data; boundary=b"}
-    return asked(path, ingest, "/api/v1/inputs", content=parts + b"--b--\r\n", headers=headers)
-
-
-def endless_association_request(path):
-    port = free_port()
-    with listening(new_site(path, ingest={"dicom_port": port})):
-        wait_for(lambda: is_listening(port))
-        with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
-            connection.sendall(struct.pack(">BxL", 1, 2 * GB))
-            return "closed" if not connection.recv(1) else "answered"
-
-
-def crowded_case(path):
-    blocks = (specimen("S", b"%d" % n, f"{n}.csv") for n in range(10_001))
-    return receive(new_site(path), *blocks)[-1].cause
+def crowded_folder(path):
+    """A million files take too long to make, so the limit is lowered."""
+    assert stillness.MAX_FILES_A_FOLDER == 1_000_000
+    stillness.MAX_FILES_A_FOLDER = 100
+    for number in range(101):
+        write(path / "drop" / f"{number}.dcm", "")
+    return watched(path)
 
 
 LIMITS = {
@@ -188,7 +176,10 @@ LIMITS = {
         "256 characters",
         lambda p: causes(write(p / "t.csv", f"specimen,area\n{'x' * 10**5},1\n")),
     ),
-    "training features": ("at most 2,000", lambda p: train_from([wide_training_table(p)], "a")),
+    "training features": (
+        "at most 2,000",
+        lambda p: train_from([training_table(p, 10, 2001)], "a"),
+    ),
     "workbook unpacked": (
         "512 MiB",
         lambda p: causes(zipped(p / "t.xlsx", {"xl/sharedStrings.xml": [bytes(MB)] * 513})),
@@ -204,7 +195,7 @@ LIMITS = {
     ),
     "image pixels": ("80 million", lambda p: screened(png(p, 60_000), mm_x=0.005, mm_y=0.005)),
     "field size": ("too large a field", lambda p: measured(png(p, 8900), nucleus_px=10).fields),
-    "field enlargement": ("too far from", too_coarse_a_field),
+    "field enlargement": ("too far from", lambda p: odd_field(p, 1.0)),
     "mask patches": ("200,000 patches", mask_of_many_patches),
     "slide tiles": ("2,000,000 tiles", lambda p: measured(slide(p, NumberOfFrames=10**9)).fields),
     "slide elements": (
@@ -228,7 +219,10 @@ LIMITS = {
         lambda p: causes(dicom(p, _FRAMES + element(1, 1, b"LO") * 10**6)),
     ),
     "DICOM nesting": ("32 deep", lambda p: causes(dicom(p, _FRAMES * 10**5))),
-    "DICOM UID": ("no usable Study", lambda p: causes(dicom(p, StudyInstanceUID="1" * 10_000))),
+    "DICOM UID": (
+        "Study Instance UID.*256 characters",
+        lambda p: causes(dicom(p, StudyInstanceUID="1" * 10_000)),
+    ),
     "mammogram side": (
         "implausible size",
         lambda p: screened(saved(p / "f.png", view().pixel_array), mm_x=1000.0, mm_y=1000.0),
@@ -239,62 +233,50 @@ LIMITS = {
     ),
     "model file": ("256 MB", lambda p: read_model(sparse(p / "m", "PK", 4 * GB))),
     "model unpacked": ("256 MB", lambda p: read_model(zipped(p / "m", {"a": [bytes(MB)] * 300}))),
-    "segmenter file": ("segmenter", lambda p: read_segmenter(sparse(p / "s", "", 4 * GB))),
-    "case id": ("600 characters", lambda p: receive(new_site(p), specimen("x" * MB))[0].cause),
-    "inputs of a case": ("10,000 inputs", crowded_case),
-    "HL7 message": ("16 MB", endless_hl7_message),
-    "HL7 segments": ("200,000 segments", lambda p: told(p, *["NTE|1"] * 2_000_000)),
-    "HL7 characters": ("262,144 characters", lambda p: told(p, "ORC|NW" + "|^" * 7 * MB)),
-    "HL7 value": ("300 characters", lambda p: told(p, "ORC|NW|" + "x" * 10**5, "OBR|1")),
-    "HL7 orders": ("200 orders", lambda p: told(p, *["ORC|NW|1|2"] * 10_000)),
-    "HL7 specimens": (
-        "200 specimens",
-        lambda p: told(p, "ORC|NW|1", "OBR|1", *(f"SPM|1|S{n}" for n in range(10_000))),
+    "segmenter file": ("16 MB", lambda p: read_segmenter(sparse(p / "s", "", 4 * GB))),
+    "model description": (
+        "damaged",
+        lambda p: read_model(zipped(p / "m", {"model.json": [b"[" * MB]})),
     ),
-    "upload size": (
-        "413.*8192 MB",
-        lambda p: asked(p, ingest, "/api/v1/inputs", headers={"Content-Length": str(9 * GB)}),
+    "title rows": (
+        "no header row",
+        lambda p: causes(write(p / "t.csv", "Title\n" * 10**5 + "specimen,area\nA,1\n")),
     ),
-    "upload files": ("413.*10,000 files", lambda p: uploaded(p, b"--b\r\n\r\nx\r\n" * 10**6)),
-    "upload part headers": (
-        "4(13|00).*header",
-        lambda p: uploaded(p, b"--b\r\nName: " + b"x" * 16 * MB + b"\r\n\r\nx\r\n"),
+    "table patient id": (
+        "256 characters",
+        lambda p: causes(write(p / "t.csv", f"specimen,patient,area\nA,{'x' * 10**5},1\n")),
     ),
-    "DICOM message": ("closed", endless_association_request),
-    "form or JSON body": ("413", lambda p: asked(p, results, "/sign-in", data={"token": "x" * MB})),
-    "diagnoses": ("413", lambda p: asked(p, results, "/api/v1/outcomes", content=bytes(16 * MB))),
-    "page size": (
-        "422.*1000",
-        lambda p: asked(p, results, "/api/v1/verdicts?limit=1000000", "GET"),
+    "training patients": ("at least 4", lambda p: train_from([training_table(p, 6, 3)], "a")),
+    "images in a file": ("stack of images", lambda p: measured(pages(p)).fields),
+    "optical paths": (
+        "several optical paths",
+        lambda p: (
+            measured(
+                dicom_level(p / "f", [smear()[0]] * 2, (384, 384), NumberOfOpticalPaths=2)
+            ).fields
+        ),
+    ),
+    "field reduction": ("too far from", lambda p: odd_field(p, MM_PER_PX / 100)),
+    "label image": ("65,535", many_nuclei_to_number),
+    "DICOM field pixels": (
+        "64 million",
+        lambda p: causes(dicom_field(p / "f", smear()[0], Rows=9000, Columns=9000).path),
+    ),
+    "DICOM specimen id": (
+        "Specimen Identifier.*256 characters",
+        lambda p: causes(slide(p, ContainerIdentifier="S" * 10_000).path),
+    ),
+    "mammogram pixels, fewest": (
+        "too small",
+        lambda p: screened(saved(p / "f.png", view().pixel_array[:16, :16]), mm_x=5.0, mm_y=5.0),
+    ),
+    "region radius": (
+        "0.5 to 100 mm",
+        lambda p: screened(read_submission(dicom(p)).input, regions=(Region(9, 9, 1e9),)),
+    ),
+    "watched files": ("over 100 files", crowded_folder),
+    "watched depth": (
+        "32 folders deep",
+        lambda p: write(p.joinpath("drop", *"d" * 200, "f"), "") and watched(p),
     ),
 }
-"""For each limit, a pattern for its refusal, and a function of a folder that provokes it."""
-
-
-def _provoke(name, folder):
-    used_kb = int(re.search(r"VmData:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-    resource.setrlimit(resource.RLIMIT_DATA, (used_kb * 1024 + HEADROOM_MB * MB,) * 2)
-    (folder / "in").mkdir(parents=True)
-    try:
-        said = LIMITS[name][1](folder / "in")
-    except FisherlineError as error:
-        said = error.args
-    (folder / "said").write_text(str(said)[-2000:])
-
-
-def main(folder, names):
-    """Each in a fork, since a reader in native code aborts when it gets no memory."""
-    view(), smear()
-    answers = {}
-    for name in names or LIMITS:
-        child = multiprocessing.get_context("fork").Process(
-            target=_provoke, args=(name, folder / name)
-        )
-        child.start()
-        child.join()
-        answers[name] = None if child.exitcode else (folder / name / "said").read_text()
-    (folder / "answers.json").write_text(json.dumps(answers, indent=1))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
