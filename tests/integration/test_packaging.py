@@ -6,9 +6,11 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.support.stack import fisherline, written_verdicts
+from tests.support.servers import program
+from tests.support.stack import FISHERLINE, fisherline, written_verdicts
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,3 +30,18 @@ def test_the_demo_runs_from_the_wheel_and_says_that_it_is_simulated(tmp_path):
     seen = {(each["kind"], each["outcome"]) for each in verdicts}
     for kind in ("mammography", "cytology"):
         assert {(kind, "flagged"), (kind, "not_flagged")} <= seen
+
+
+def test_a_read_only_installation_starts_without_a_home_folder(tmp_path):
+    mount = 'mount --bind -o ro "$0" "$0" && exec "$@"'
+    read_only = [program("unshare"), "--mount", "--map-root-user", "sh", "-c", mount, ROOT]
+    if subprocess.run([*read_only, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("mount namespaces are not allowed here")
+    locked_down = {"PATH": os.environ["PATH"], "HOME": ROOT, "TMPDIR": tmp_path}
+
+    # Numba gives up as its functions are defined, so none need be compiled.
+    command = [*read_only, *FISHERLINE, "measure", "none.png"]
+    done = subprocess.run(command, cwd=tmp_path, env=locked_down, capture_output=True, text=True)
+
+    assert done.stderr.startswith("none.png: does not exist"), done.stderr
+    assert list(tmp_path.iterdir()) == []

@@ -1,8 +1,13 @@
 """The `fisherline` command: wiring only."""
 
+import atexit
+import os
 import pkgutil
+import shutil
 import sys
+import tempfile
 from importlib import import_module
+from pathlib import Path
 
 from typer import Typer
 
@@ -18,7 +23,16 @@ def application() -> Typer:
     return app
 
 
+def _make_room_for_compiled_code() -> None:
+    """Numba fails every case unless it can write somewhere, as a locked-down account may not."""
+    places = (Path(__file__).parent, os.environ.get("XDG_CACHE_HOME") or os.environ.get("HOME", ""))
+    if "NUMBA_CACHE_DIR" not in os.environ and not any(os.access(p, os.W_OK) for p in places):
+        os.environ["NUMBA_CACHE_DIR"] = folder = tempfile.mkdtemp(prefix="fisherline-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+
+
 def main() -> None:
+    _make_room_for_compiled_code()
     try:
         application()(prog_name="fisherline")
     except FisherlineError as error:
