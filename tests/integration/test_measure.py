@@ -62,7 +62,8 @@ def test_folders_are_mirrored_and_their_outputs_can_be_read_back(tmp_path):
     assert (tmp_path / "out/SIM-0-S002/field-01.outlines.jpg").is_file()
     first, _ = discover([tmp_path / "out/cells.csv"], Options())
     used = [row for row in rows if row["specimen"] == first.key and row["used"] == "true"]
-    assert unpack_cells(first.input.data).values.shape == (len(used), len(rows[0]) - 7)
+    assert unpack_cells(first.input.data).values.shape == (len(used), 70)
+    assert first.input.simulated
 
     corrected = tmp_path / "out/SIM-0-S001/field-01.labels.png"
     labels = labels_in(corrected)

@@ -54,9 +54,11 @@ def export_measurements(
     if inputs := [each for specimen in specimens.values() for each in specimen]:
         recipe = recipe_for(inputs, nucleus_px, segmenter)
         out.mkdir(parents=True, exist_ok=True)
-        header = (*BOOKKEEPING, *column_names(recipe))
+        # Without this column, a model trained on the table would pass for one of real specimens.
+        marks = ["simulated"] if any(each.simulated for each in inputs) else []
+        rows = export.rows(specimens, recipe, read_segmenter(segmenter), marked=bool(marks))
         partial = out / "cells.csv.partial"
-        write_csv(partial, header, export.rows(specimens, recipe, read_segmenter(segmenter)))
+        write_csv(partial, (*BOOKKEEPING, *marks, *column_names(recipe)), rows)
         partial.replace(out / "cells.csv")
     return export.tally
 
@@ -100,7 +102,7 @@ class _Export:
         return specimens
 
     def rows(
-        self, specimens: dict[str, list[Input]], recipe: Recipe, segmenter: Segmenter
+        self, specimens: dict[str, list[Input]], recipe: Recipe, segmenter: Segmenter, marked: bool
     ) -> Iterator[list[object]]:
         files = {each.path for inputs in specimens.values() for each in inputs if not each.mask_of}
         real = {each: Path(os.path.normpath(each.absolute())) for each in files}
@@ -110,12 +112,14 @@ class _Export:
             images = dict(self._examined(inputs, named, recipe, segmenter))
             table, _ = specimen_table(list(images.values()))
             features = iter(table.round(6))
+            simulated = all(each.simulated for each in inputs if not each.mask_of)
+            marks = ["true" if simulated else "false"] if marked else []
             for image, found in images.items():
                 nuclei = zip(found.centres.round(1).tolist(), found.reasons.tolist(), strict=True)
                 for number, (centre, reason) in enumerate(nuclei, 1):
                     values = [None if math.isnan(v) else v for v in next(features).tolist()]
                     used = "true" if reason == USED else "false"
-                    yield [image, specimen, number, *centre, used, reason, *values]
+                    yield [image, specimen, number, *centre, used, reason, *marks, *values]
 
     def _examined(
         self, inputs: list[Input], names: dict[Path, Path], recipe: Recipe, segmenter: Segmenter
