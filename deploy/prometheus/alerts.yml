@@ -61,7 +61,14 @@ groups:
           runbook: docs/runbook.md#fisherlinefeedssilent
 
       - alert: FisherlineInputsRefused
-        expr: max by (feed) (increase(fisherline_inputs_total{disposition="refused"}[1h])) > 0
+        # A feed has no series before its first file, so `increase` misses a refusal of that one.
+        expr: >-
+          max by (feed) (increase(fisherline_inputs_total{disposition="refused"}[1h])) > 0
+          or max by (feed) (
+            fisherline_inputs_total{disposition="refused"} > 0
+            unless fisherline_inputs_total offset 1h
+            and on (instance) fisherline_ledger_up offset 1h == 1
+          )
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.feed }} feed refused files in the last hour.

@@ -139,6 +139,11 @@ def test_each_alert_fires_alone_for_its_trouble_and_none_on_a_healthy_site(healt
     tests = [rule_test(baseline, 60, {}, [])] + [
         rule_test(baseline, *trouble, [f"Fisherline{name}"]) for name, trouble in TROUBLES.items()
     ]
+    new_feed = {'inputs_total{disposition="refused",feed="test"}': "_x70 1+0"}
+    tests += [
+        rule_test(baseline, 72, new_feed, ["FisherlineInputsRefused"]),
+        rule_test(baseline, 132, new_feed, []),
+    ]
     plan = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": tests}
     (tmp_path / "rules.json").write_text(json.dumps(plan))
     promtool("test", "rules", tmp_path / "rules.json")
