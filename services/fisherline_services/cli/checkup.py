@@ -1,6 +1,7 @@
 """The checks of `fisherline doctor`. They run side by side, so a peer that hangs delays none."""
 
 import errno
+import os
 import shutil
 import threading
 import time
@@ -18,6 +19,7 @@ from fisherline.errors import FisherlineError, disk_errors
 from fisherline.ledger import backlog, deliveries, models, workers
 from fisherline.pages.rendering import count
 from fisherline.peers.allow_list import require_guard
+from fisherline.settings import Settings
 from fisherline.settings.destinations import Destination
 from fisherline.settings.section import Tls
 from fisherline.site import Site
@@ -51,6 +53,7 @@ Check = Callable[[], str]
 
 
 def examine(site: Site) -> Iterator[Finding]:
+    yield from _stray_variables()
     database = {"database": partial(_database, site)}
     others = _started(database | _without_ledger(site))
     (ledger,) = _findings({"database": others.pop("database")})
@@ -60,6 +63,16 @@ def examine(site: Site) -> Iterator[Finding]:
     else:
         yield from _findings(_started(_with_ledger(site)))
     yield from _findings(others)
+
+
+def _stray_variables() -> Iterator[Finding]:
+    """They cannot be refused at start-up: Kubernetes, for one, makes up names that start so."""
+    for name in sorted(os.environ):
+        prefix, _, setting = name.lower().partition("_")
+        section = setting.partition("__")[0]
+        if prefix == "fisherline" and section not in {*Settings.model_fields, "config"}:
+            words = "is no setting, and is ignored. Check its spelling, with __ for each dot."
+            yield Finding(name, Grade.NOTE, words)
 
 
 def _with_ledger(site: Site) -> dict[str, Check]:
