@@ -43,7 +43,8 @@ def in_use(site: Site, kind: Kind | None, *, shadow: bool = False) -> tuple[Kind
     if len(chosen) > 1:
         raise FisherlineError(f"A model of each kind is {use}. Choose one with --kind.")
     if not chosen:
-        raise NotFound(f"No {kind + ' ' if kind else ''}model is {use}. See `fisherline model`.")
+        which = f"{kind} model" if kind else "model"
+        raise NotFound(f"No {which} is {use}. See `fisherline model list`.")
     return chosen[0]
 
 

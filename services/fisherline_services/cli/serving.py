@@ -64,6 +64,7 @@ def run_celery(settings: Settings, kinds: Collection[Kind]) -> None:
     from fisherline_workers.celery_app import run_worker
 
     configure_logs()
+    log.info("started", parts=["workers"], kinds=list(kinds))
     sys.exit(run_worker(settings, kinds))
 
 
