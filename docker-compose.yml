@@ -81,6 +81,8 @@ services:
     volumes:
       - ./deploy/prometheus:/etc/prometheus:ro
       - metrics:/prometheus
+    ports:
+      - 127.0.0.1:9090:9090  # it asks for no password
 
   grafana:
     <<: *service
@@ -90,6 +92,8 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"
+      GF_NEWS_NEWS_FEED_ENABLED: "false"
+      GF_PLUGINS_PREINSTALL_DISABLED: "true"
     volumes:
       - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
