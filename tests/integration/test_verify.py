@@ -218,6 +218,18 @@ def test_a_mammogram_replays_without_writing_anything(site, tmp_path):
     assert list(site.blobs.listing()) == before
 
 
+@pytest.mark.parametrize(("shift", "differing"), [(0.01, 0), (0.02, 1)])
+def test_evidence_may_replay_rounded_the_other_way(site, tmp_path, shift, differing):
+    activate(site, SHIPPED_MAMMOGRAPHY_MODEL)
+    paths = simulate_study(tmp_path, 1, mass=True, shape=(400, 320)).paths
+    receive(site, *discover(paths, Options()))
+    lease = claim(site, *waiting_runs(site))
+    screening = Worker(site, "test").screen(lease.runs[0]).screening
+    screening.detail["images"][0]["findings"][0]["evidence"]["size"] += shift
+    finish(site, lease, screening)
+    assert len(replayed(site)[0]) == differing
+
+
 @pytest.mark.parametrize(("shift", "differing"), [(1e-5, 0), (0.01, 5)])
 def test_a_score_that_does_not_follow_from_the_inputs_is_named(tables, shift, differing):
     lease = claim(tables, *waiting_runs(tables))

@@ -13,6 +13,7 @@ from fisherline.errors import Refused
 from fisherline.formats.dicom import read_submission
 from fisherline.model_file import pack_array, read_model
 from fisherline_workers.mammography import screener
+from fisherline_workers.mammography.views import open_view
 from fisherline_workers.pipeline import SHIPPED_MAMMOGRAPHY_MODEL
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.support import dicom_files
@@ -233,6 +234,19 @@ def test_findings_follow_an_image_that_is_stored_turned(screen, as_png, quarter_
     ((y, x),) = np.argwhere(np.rot90(spot, quarter_turns))
     best = findings_of(screen([as_png(np.rot90(image, quarter_turns))]))[0]
     assert best["marked"] and hits(best, Region(x, y, mass.radius_mm / 2), 0.4)
+
+
+def test_a_processor_without_vector_instructions_finds_the_same_breast(reference_data):
+    # At this size, some pixels lie exactly on this breast's edge.
+    path = reference_data / "cbis-ddsm" / "images" / "P_00175_RIGHT_CC.jpg"
+    image = Input("film", Format.IMAGE, path, mm_x=0.186, mm_y=0.2824)
+    usual = open_view(image).breast
+    cv2.setUseOptimized(False)
+    try:
+        plain = open_view(image).breast
+    finally:
+        cv2.setUseOptimized(True)
+    np.testing.assert_allclose(plain.detail, usual.detail, atol=1e-4)
 
 
 def test_given_regions_are_the_only_findings(screen, as_dicom):

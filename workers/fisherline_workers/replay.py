@@ -1,6 +1,7 @@
 """Screening stored verdicts again, to show that they follow from their inputs and model."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -20,6 +21,8 @@ from fisherline_workers.pipeline import Pipeline
 
 # Processors round differently. Numbers above 1, such as positions, may differ by this share.
 TOLERANCE = 1e-3
+# These are stored to two decimals, so the least difference can tip them by a whole hundredth.
+_IN_HUNDREDTHS = re.compile(r"\.findings\[\d+\]\.(x$|y$|radius_mm$|evidence\.)")
 
 SAME = "verdicts replayed to the same result"
 NEVER_FINISHED = "verdicts not replayed, as their screening never finished"
@@ -84,11 +87,12 @@ def _differences(then: Any, now: Any, where: str) -> Iterator[str]:
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for index, pair in enumerate(zip(then, now, strict=True)):
             yield from _differences(pair[0], pair[1], f"{where}[{index}]")
-    elif not _are_close(then, now):
+    elif not _are_close(then, now, where):
         yield f"{where} was {then!s:.100} and is now {now!s:.100}"
 
 
-def _are_close(then: Any, now: Any) -> bool:
+def _are_close(then: Any, now: Any, where: str) -> bool:
     if isinstance(then, float) and isinstance(now, float):
-        return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
+        slack = TOLERANCE + (0.01 if _IN_HUNDREDTHS.search(where) else 0)
+        return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=slack)
     return bool(then == now)

@@ -88,7 +88,8 @@ def find_breast(image: Floats) -> Breast:
         image, mask = image.T, mask.T
     if mirrored:
         image, mask = image[:, ::-1], mask[:, ::-1]
-    inside = cv2.resize(mask.astype(np.float32), image.shape[::-1]) > 0.5
+    # Some pixels lie exactly on the edge, at 0.5, and each processor rounds those its own way.
+    inside = cv2.resize(mask.astype(np.float32), image.shape[::-1]) > 0.5001
     left, top, width, height = cv2.boundingRect(inside.astype(np.uint8))
     box = np.s_[top : top + height, left : left + width]
     padding = ((0, -height % TILE), (0, -width % TILE))

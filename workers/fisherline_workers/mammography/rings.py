@@ -22,7 +22,7 @@ def ring_features(detail: Floats, places: Floats) -> Floats:
     return summary.reshape(len(places), len(GROUPS))
 
 
-@njit(cache=True, fastmath=True, inline="always")
+@njit(cache=True, inline="always")
 def _at(image: Floats, x: float, y: float) -> float:
     x = min(max(x, 0.0), image.shape[1] - 1.001)
     y = min(max(y, 0.0), image.shape[0] - 1.001)
@@ -33,7 +33,8 @@ def _at(image: Floats, x: float, y: float) -> float:
     return float(upper * (1 - down) + lower * down)
 
 
-@njit(cache=True, fastmath=True)
+# No `fastmath`: with it, the rounding depends on the processor and on whether the code was cached.
+@njit(cache=True, nogil=True)
 def _cells(detail: Floats, places: Floats) -> Floats:
     """(places, measures, rings, sectors)."""
     steps, spokes = RINGS * _SAMPLES[0], SECTORS * _SAMPLES[1]
