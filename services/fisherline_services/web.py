@@ -81,7 +81,7 @@ def token_holder(site: Site, bearer: HTTPAuthorizationCredentials | None) -> Cal
 def admit(request: Request, caller: Caller | None, role: Role) -> Actor:
     """Raises 401 for nobody, and 403, which is audited, for a role that does not cover `role`."""
     if caller is None:
-        if "authorization" in request.headers:
+        if request.headers.get("authorization", "").lower().startswith("bearer "):
             note_wrong_token(request)
         cause = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
         raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
@@ -108,7 +108,7 @@ def new_app(
 ) -> FastAPI:
     """A route may set a body limit of its own."""
     # FastAPI's pages for browsing an API load scripts from the internet, so they are off.
-    app = FastAPI(
+    app = _App(
         title=title,
         description=NOTICE,
         version=version("fisherline"),
@@ -118,7 +118,6 @@ def new_app(
     )
     app.state.site = site
     app.state.wrong_tokens = WrongTokens(site.ledger.clock)
-    app.add_middleware(_WithHeaders)
     _explain_errors(app, error_page)
 
     @app.get("/healthz", summary="200 while the ledger answers, otherwise 503")
@@ -138,7 +137,7 @@ def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
             response = error_page(request, status, cause)
         else:
             response = JSONResponse({"detail": cause}, status)
-        response.headers.update({**HEADERS, **(headers or {})})  # a 500 passes no middleware
+        response.headers.update(headers or {})
         return response
 
     @app.exception_handler(AnyHttpError)
@@ -177,6 +176,12 @@ def _cause(error: Mapping[str, Any]) -> str:
     if error["type"] == "json_invalid":
         return f"The body is not JSON at character {place[0] + 1}."
     return f"{'.'.join(map(str, place))}: {error['msg']}."
+
+
+class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Outermost, since a 413 and a 500 pass no middleware that is added the usual way."""
+        return _WithHeaders(super().build_middleware_stack())
 
 
 class _WithHeaders:

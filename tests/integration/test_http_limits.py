@@ -130,6 +130,11 @@ def test_a_flood_of_wrong_tokens_locks_nobody_out_and_does_not_fill_the_log(site
     assert client.get("/api/v1/verdicts", headers=wrong).status_code == 401
 
 
+def test_the_refusal_of_a_large_body_has_the_headers_of_any_answer(site):
+    answer = TestClient(results.create_app(site)).post("/sign-in", data={"token": "x" * 2**17})
+    assert (answer.status_code, answer.headers["Cache-Control"]) == (413, "no-store")
+
+
 def test_a_wrong_body_is_answered_briefly_and_with_the_place(site):
     client = TestClient(results.create_app(site), headers=bearer(site, Role.OPERATOR))
     items = [{"key": "A", "diagnosis": "benign"}, *[{"key": "B"}] * 500]
