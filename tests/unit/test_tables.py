@@ -65,6 +65,7 @@ SAVED = {
     "header case and padding": lambda h, r: as_csv([[f" {x.title()} " for x in h], *r]),
     "padded cells": lambda h, r: as_csv([h, *r]).replace(",", " , "),
     "empty rows": lambda h, r: as_csv([[], h, [], *r[:2], [""] * len(h), [" "], *r[2:], []]),
+    "full-width comment": lambda h, r: as_csv([h, ["# checked", *[""] * (len(h) - 1)], *r]),
     "title": lambda h, r: as_csv([["Export, March"], ["Specimen", "all"], [], h, *r]),
     "footnote": lambda h, r: as_csv([h, *r, [], ["Exported by the laboratory"]]),
     "total": lambda h, r: as_csv([h, *r, ["Total", "", *[1] * (len(h) - 2)]]),

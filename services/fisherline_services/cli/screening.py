@@ -59,7 +59,8 @@ def screen_paths(
     with LocalPool(site, log_level=logging.WARNING) as pool, summary.progress() as progress:
         if not settings.broker_url:
             pool.keep(1)  # it starts while the inputs are read
-        found = discover(paths, replace(options, leave_out=ours))
+        site.require_space()
+        found = discover(paths, replace(options, leave_out=ours, scratch=site.spool))
         feed.take_in(progress.track(found, description="Reading"))
         chosen = {kind: given.get(kind) or _usual_model(home, kind, shared) for kind in feed.kinds}
         usable = {kind: model for kind, model in chosen.items() if model}
@@ -69,18 +70,18 @@ def screen_paths(
         with site.ledger.write() as tx:
             audit.record(tx, command_line_actor(), "screen", " ".join(hashes.values()), feed.cases)
         feed.queue(hashes)
-        statuses = _wait(site, sorted(feed.cases), usable, pool, progress)
+        troubled = _wait(site, sorted(feed.cases), usable, pool, progress)
     problems = [
         *(Problem(each.source, each.cause, refused=True) for each in feed.refused),
-        *summary.undecided(statuses, site.settings.data_dir),
+        *summary.undecided(troubled, site.settings.data_dir),
         *(Problem(each.source, each.cause, refused=False) for each in feed.skipped),
     ]
     with site.ledger.read() as tx:
         reported = sorted(feed.cases) if shared else selections.every_case(tx)
     outcomes = _write(site, out, reported, problems)
     summary.show(outcomes, problems, out, earlier=len(reported) - len(feed.cases))
-    failed = any(each.outcome == Outcome.FAILED for each in statuses)
-    return bool(statuses) and not failed and not any(each.refused for each in problems)
+    failed = any(each.outcome == Outcome.FAILED for each in troubled)
+    return bool(feed.cases) and not failed and not any(each.refused for each in problems)
 
 
 def _names_a_site(settings: Settings) -> bool:
@@ -113,10 +114,10 @@ def _wait(
     pool: LocalPool,
     progress: Progress,
 ) -> list[Status]:
-    """Keep work moving until no case has a run that could finish."""
+    """Keep work moving until no case has a run that could finish. Returns the troubled ones."""
     task = progress.add_task("Screening", total=len(case_ids))
     keep_moving = _mover(site, pool, summary.once(progress.console))
-    waiting, settled, started = case_ids, list[Status](), time.monotonic()
+    waiting, troubled, started = case_ids, list[Status](), time.monotonic()
     while waiting:
         try:
             with site.ledger.read() as tx:
@@ -125,14 +126,18 @@ def _wait(
             watched = None
         if watched is not None:
             busy = {each.id for each in watched if _is_busy(each, usable)}
-            settled += (each for each in watched if each.id not in busy)
+            troubled += (each for each in watched if not (each.id in busy or _ended_well(each)))
             waiting = sorted(busy) + waiting[CASES_WATCHED:]
-            progress.update(task, completed=len(settled))
+            progress.update(task, completed=len(case_ids) - len(waiting))
             if not busy:
                 continue
         keep_moving(len(waiting))
         time.sleep(min(POLL_SECONDS[0] + (time.monotonic() - started) / 30, POLL_SECONDS[1]))
-    return settled
+    return troubled
+
+
+def _ended_well(status: Status) -> bool:
+    return status.state == State.DECIDED and status.outcome != Outcome.FAILED
 
 
 def _is_busy(status: Status, usable: Mapping[Kind, Model]) -> bool:

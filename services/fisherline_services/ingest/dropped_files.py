@@ -22,7 +22,7 @@ def take_in_files(intake: Intake, folder: Path, paths: Iterable[Path], options: 
     dropped = Dropped()
 
     def inputs() -> Iterator[Submission | Refused]:
-        for found in discover(paths, replace(options, confine_to=folder)):
+        for found in discover(paths, replace(options, confine_to=folder, scratch=folder)):
             if isinstance(found, Skipped):
                 texts = (_relative(folder, text) for text in (found.source, found.cause))
                 dropped.skipped.append(Skipped(*texts))

@@ -1,45 +1,43 @@
 """Groups the rows of a cell table into specimens: plain tables, CellProfiler's and QuPath's."""
 
-import math
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fisherline.domain.cases import Format, Input, Kind, Patient, Submission
 from fisherline.errors import Refused
 from fisherline.formats import columns
-from fisherline.formats.cell_tables import Cells, pack_cells
-from fisherline.formats.table_columns import Table
-from fisherline.formats.table_numbers import Numbers
+from fisherline.formats.cell_groups import Groups
+from fisherline.formats.table_columns import Coded, Table
+from fisherline.formats.table_numbers import Notation
 from fisherline.formats.tables import Unrelated, read_table
 
-Coded = tuple[list[str], NDArray[np.intp]]
-"""A column as its different texts, and which of them each row has."""
-
-_SPECIMENS_AT_ONCE = 16  # few enough to stay in the cache
 _MOST_DIAGNOSIS_CODES = 8
 _MANY_FEATURES = 8  # more numbers than a manifest or a clinical sheet has
 _ROWS_OF_A_VAGUE_TABLE = 8  # a clinical sheet may have a row for each view or visit
 
 
-def feature_columns(table: Table, specimen_column: str | None = None) -> dict[str, Numbers]:
-    """The measurements, in an order that does not depend on the file's."""
+def feature_columns(table: Table, specimen_column: str | None = None) -> tuple[list[str], Notation]:
+    """The measurements, in an order that does not depend on the file's, and how to read them."""
     specimen = table.find([specimen_column] if specimen_column else [])
     names = [name for name in table.names if name != specimen and not columns.is_bookkeeping(name)]
-    return {
-        name: numbers
-        for name, numbers in table.numbers(sorted(names, key=_natural_order)).items()
-        if not numbers.is_text and (numbers.faults or _has_a_number(numbers.values))
-    }
-
-
-def _has_a_number(values: NDArray[np.float64]) -> bool:
-    return bool(len(values)) and (math.isfinite(values[0]) or bool(np.isfinite(values).any()))
+    names.sort(key=_natural_order)
+    notation = table.notation(names)
+    names = empty = [name for name in names if not notation.is_text(name)]
+    for block in table.blocks:
+        numbers = notation.read(block, empty)
+        filled = np.ravel(np.isfinite(numbers.values).any(axis=0)).tolist()
+        empty = [
+            name
+            for name, has_a_number in zip(empty, filled, strict=True)
+            if not (has_a_number or numbers.faults.get(name))
+        ]
+        if not empty:
+            break
+    return [name for name in names if name not in empty], notation
 
 
 def read_specimens(
@@ -52,7 +50,7 @@ def read_specimens(
     """
     facts = _Facts(table)
     keys, specimen_of = facts.specimens(specimen_column)
-    features = feature_columns(table, specimen_column)
+    features, notation = feature_columns(table, specimen_column)
     if not len(table) or not features:
         raise Unrelated(table.path, "has no rows of measurements and lists no images.")
     is_vague = not (specimen_column or table.find(columns.SPECIMEN) or facts.is_export)
@@ -60,23 +58,23 @@ def read_specimens(
     if not named and len(table) <= rows_each * len(keys):
         raise Unrelated(table.path, "has too few rows a specimen to be taken for a table of cells.")
     if "" in keys:
-        line = table.lines[np.argmax(specimen_of == keys.index(""))]
+        line = table.line(specimen_of.first_row(keys.index("")))
         raise Refused(table.path, f"line {line} names no specimen. Fill it in on every row.")
 
-    groups = _Groups(table, specimen_of, len(keys))
+    groups = Groups(table, specimen_of, len(keys))
     labels, two_labels = groups.one_each(facts.labels(), "diagnoses")
     if labelled and two_labels:
-        raise Refused(table.path, next(iter(two_labels.values())))
+        raise Refused(table.path, next(reversed(two_labels.values())))
     patients, damage = groups.one_each(facts.column(columns.PATIENT), "patients")
     devices, _ = groups.one_each(facts.column(columns.DEVICE), "devices")
-    damage |= _unreadable_cells(table, features, specimen_of)
-    is_real = ~table.flags(table.find(columns.SIMULATED), default=False)
-    real_rows = np.bincount(specimen_of[is_real], minlength=len(keys))
-    used = groups.order[table.flags(table.find(["used"]), default=True)[groups.order]]
-    counts = np.bincount(specimen_of[used], minlength=len(keys))
+    is_real = table.flags(table.find(columns.SIMULATED), default=False).mapped(np.logical_not)
+    real_rows = groups.count(is_real).tolist()
+    used = table.flags(table.find(["used"]), default=True)
+    packed_cells, unreadable = groups.cells(features, notation, used)
+    damage |= unreadable
 
     file_name, source = table.path.name, str(table.path)
-    for index, packed in enumerate(_packed(features, used, counts)):
+    for index, packed in enumerate(packed_cells):
         cells = Input(
             file_name,
             Format.CELLS,
@@ -106,7 +104,7 @@ def lists_images(table: Table) -> bool:
     images, _ = table.distinct(name)
     enough = _MANY_FEATURES if 2 * len(images) > len(table) else 1
     names = [name for name in table.names if not columns.is_bookkeeping(name)]
-    return len(names) < enough or len(feature_columns(table)) < enough
+    return len(names) < enough or len(feature_columns(table)[0]) < enough
 
 
 def cellprofiler_companion(table: Table, *, named: bool) -> str | None:
@@ -140,7 +138,8 @@ class _Facts:
         self.image_number = table.find(columns.IMAGE_NUMBER)
         self.is_export = bool(self.image_number or self.is_qupath)
         sibling = self.image_number and _sibling(table.path, "Image")
-        self.images = read_table(sibling, columns.IMAGE_NUMBER) if sibling else None
+        folder = table.scratch.folder
+        self.images = read_table(sibling, columns.IMAGE_NUMBER, folder) if sibling else None
 
     def specimens(self, specimen_column: str | None) -> Coded:
         if specimen_column:
@@ -191,61 +190,7 @@ class _Facts:
             raise Refused(self.table.path, f"{cause} Export both tables again.")
         seen: dict[str, int] = {}
         recoded = [seen.setdefault(stated[number], len(seen)) for number in images]
-        return list(seen), np.array(recoded, np.intp)[codes]
-
-
-class _Groups:
-    """The rows of each specimen."""
-
-    def __init__(self, table: Table, specimen_of: NDArray[np.intp], count: int) -> None:
-        self.lines = table.lines
-        self.specimen_of = specimen_of
-        self.count = count
-        self.order = np.argsort(specimen_of, kind="stable")
-
-    def one_each(self, column: Coded, what: str) -> tuple[list[str], dict[int, str]]:
-        """Each specimen's first text in a column, and a message for those that have two."""
-        texts, codes = column
-        if not any(texts):
-            return [""] * self.count, {}
-        rows = np.flatnonzero(np.array([bool(text) for text in texts])[codes])
-        first = np.full(self.count, len(codes))
-        np.minimum.at(first, self.specimen_of[rows], rows)
-        conflicts = {}
-        for row in rows[codes[rows] != codes[first[self.specimen_of[rows]]]][::-1].tolist():
-            specimen = int(self.specimen_of[row])
-            lines = f"lines {self.lines[first[specimen]]} and {self.lines[row]}"
-            conflicts[specimen] = f"{lines} give one specimen two {what}. Correct one of them."
-        return [texts[codes[row]] if row < len(codes) else "" for row in first.tolist()], conflicts
-
-
-def _unreadable_cells(
-    table: Table, features: dict[str, Numbers], specimen_of: NDArray[np.intp]
-) -> dict[int, str]:
-    damage = {
-        int(specimen_of[row]): f"line {table.lines[row]} ends early. Was the file cut off?"
-        for row in table.rows_ending_before(features)
-    }
-    for name, numbers in features.items():
-        for row, problem in numbers.faults.items():
-            if (specimen := int(specimen_of[row])) not in damage:
-                damage[specimen] = table.fault(row, name, problem)
-    return damage
-
-
-def _packed(
-    features: dict[str, Numbers], rows: NDArray[np.intp], counts: NDArray[np.intp]
-) -> Iterator[bytes]:
-    """Each specimen's `counts` rows in turn, with one bit pattern for "none" and one for zero."""
-    names, bounds = tuple(features), np.concatenate([[0], np.cumsum(counts)])
-    for first in range(0, len(counts), _SPECIMENS_AT_ONCE):
-        edges = bounds[first : first + _SPECIMENS_AT_ONCE + 1]
-        block = rows[edges[0] : edges[-1]]
-        values = np.array([numbers.values[block] for numbers in features.values()])
-        values += 0.0
-        values[~np.isfinite(values)] = np.nan
-        for start, end in pairwise((edges - edges[0]).tolist()):
-            yield pack_cells(Cells(names, values[:, start:end].T))
+        return list(seen), codes.mapped(np.array(recoded, np.intp).take)
 
 
 @lru_cache(maxsize=8192)

@@ -25,11 +25,11 @@ def read_diagnoses(path: Path, specimen_column: str | None = None) -> dict[str, 
     if not key_column or not label_column:
         missing = "diagnosis" if key_column else "specimen"
         raise Refused(path, f'has no column "{missing}". Add one, or rename yours.')
-    labels, codes = table.labels(label_column)
+    labels = table.text(label_column, as_labels=True)
     patients = table.text(table.find(columns.PATIENT))
     diagnoses: dict[str, Diagnosis] = {}
     for row, key in enumerate(table.text(key_column)):
-        diagnosis = Diagnosis(labels[codes[row]], patients[row])
+        diagnosis = Diagnosis(labels[row], patients[row])
         if not diagnosis.label:
             continue
         if not key:

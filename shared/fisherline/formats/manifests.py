@@ -86,9 +86,10 @@ class Listing:
         first, second = roles if self.kind is Kind.CYTOLOGY else roles[::-1]
         self._key_column = named_key or table.find((*first, *second))
         self._cells = {name: table.text(name) for name in table.names}
-        self._numbers = table.numbers([n for n in (*_MM_PER_UNIT, *_REGION) if n in table.names])
-        self._labels = table.labels(table.find(columns.LABEL))
-        self._simulated = table.flags(table.find(columns.SIMULATED), default=False)
+        self._numeric = [name for name in (*_MM_PER_UNIT, *_REGION) if name in table.names]
+        self._numbers = table.numbers(self._numeric)
+        self._labels = table.text(table.find(columns.LABEL), as_labels=True)
+        self._simulated = table.flags(table.find(columns.SIMULATED), default=False).as_list()
         self._rows_of = self._group_rows()
 
     def images(self, *, regions: bool, labelled: bool = False) -> Iterator[ManifestImage]:
@@ -120,11 +121,11 @@ class Listing:
             if self._key_column and not keys[row]:
                 raise self._refusal(row, self._key_column, "must say whose image this is")
             self._check_confined(row)
-            input_id = _tidy(written) or f"line {self._table.lines[row]}"
+            input_id = _tidy(written) or f"line {self._table.line(row)}"
             rows = rows_of.setdefault(input_id, [])
             rows.append(row)
             if keys[row] != keys[rows[0]]:
-                problem = f"is in another case on line {self._table.lines[rows[0]]}. Keep one"
+                problem = f"is in another case on line {self._table.line(rows[0])}. Keep one"
                 raise self._refusal(row, self._path_column, problem)
         return rows_of
 
@@ -152,7 +153,7 @@ class Listing:
             found.input,
             id=input_id,
             view=columns.keyword(self._cell(row, columns.VIEW)).upper() or found.input.view,
-            simulated=found.input.simulated or bool(self._simulated[row]),
+            simulated=found.input.simulated or self._simulated[row],
         )
         try:
             mm_x = self._spacing(row, "mm_x") or stated.mm_x
@@ -198,7 +199,7 @@ class Listing:
         if self.kind is Kind.CYTOLOGY or (x is None and y is None):
             return None
         if x is None or y is None or radius_mm is None or radius_mm <= 0:
-            cause = f'line {self._table.lines[row]}: a region needs "x", "y" and a "radius_mm"'
+            cause = f'line {self._table.line(row)}: a region needs "x", "y" and a "radius_mm"'
             raise Refused(self._table.path, f"{cause} above zero. Fill in all three, or none.")
         return LabelledRegion(Region(x, y, radius_mm), self._label(row), self._row(row))
 
@@ -210,16 +211,15 @@ class Listing:
             raise self._refusal(row, "fold", "is not a whole number") from None
 
     def _number(self, row: int, name: str) -> float | None:
-        if name not in self._numbers:
+        if name not in self._numeric:
             return None
-        if problem := self._numbers[name].faults.get(row):
-            raise self._refusal(row, name, problem)
-        value = float(self._numbers[name].values[row])
+        if fault := self._numbers.faults[name].get(row):
+            raise self._refusal(row, name, fault.problem)
+        value = float(self._numbers.values[row, self._numeric.index(name)])
         return value if math.isfinite(value) else None
 
     def _label(self, row: int) -> str | None:
-        texts, codes = self._labels
-        return texts[codes[row]] or None
+        return self._labels[row] or None
 
     def _cell(self, row: int, synonyms: tuple[str, ...]) -> str:
         name = self._table.find(synonyms)

@@ -35,6 +35,7 @@ class Options:
     confine_to: Path | None = None  # manifests and links may lead only to files under it
     labelled: bool = False  # for training: a specimen with two diagnoses is refused
     leave_out: tuple[Path, ...] = ()  # folders not to enter, such as the one for the output
+    scratch: Path | None = None  # where a long table waits; else the system's temporary folder
 
 
 def discover(paths: Iterable[Path], options: Options) -> Iterator[Found]:
@@ -77,7 +78,8 @@ def _as_text(name: str) -> str:
 def _files(paths: list[Path], options: Options) -> Iterator[tuple[Path | Refused, Path | None]]:
     """Each file, with the folder under which it was found, or None if it was named."""
     visited = {os.path.realpath(each) for each in (*options.leave_out, options.masks) if each}
-    visited -= set(map(os.path.realpath, paths))
+    if visited:
+        visited -= set(map(os.path.realpath, paths))
     for path in paths:
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             yield from ((found, path) for found in walk(path, visited, options.confine_to))
@@ -122,7 +124,8 @@ class _Search:
         from fisherline.formats import cell_exports
 
         column = self.options.specimen_column
-        table = read_table(path, (*filter(None, [column]), *_HEADERS, *_OLD_QUPATH_HEADERS))
+        headers = (*filter(None, [column]), *_HEADERS, *_OLD_QUPATH_HEADERS)
+        table = read_table(path, headers, self.options.scratch)
         if cause := cell_exports.cellprofiler_companion(table, named=root is None):
             yield Skipped(str(path), cause)
         elif cell_exports.lists_images(table):

@@ -1,44 +1,64 @@
 """A table that has been read: its columns by name, as text or as numbers."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache, partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fisherline.errors import Refused
 from fisherline.formats.columns import is_identifier, keyword, role_name
+from fisherline.formats.table_blocks import PerRow
 from fisherline.formats.table_layout import Grid
-from fisherline.formats.table_numbers import Numbers, read_numbers
-from fisherline.formats.table_rows import cell_text, data_rows
+from fisherline.formats.table_numbers import NO_NUMBER, Fault, Notation, Numbers
+from fisherline.formats.table_rows import cell_text, data_blocks
 
 MAX_ID_CHARACTERS = 256
 
 _YES = frozenset({"true", "yes", "y", "t", "x", "1", "1.0", "wahr", "vrai", "ja", "oui"})
 _NO = frozenset({"false", "no", "n", "f", "0", "0.0", "falsch", "faux", "nein", "non"})
 
+Coded = tuple[list[str], PerRow]
+"""A column as its different texts, and which of them each row has."""
+
 
 class Table:
-    """Names are spelled as `column_name` gives them. Rows that hold no data are left out."""
+    """Names are spelled as `column_name` gives them. Rows that hold no data are left out.
+
+    Only `text` and `numbers` bring a whole column into memory.
+    """
 
     def __init__(self, path: Path, grid: Grid) -> None:
         self.path = path
-        self._grid = grid
-        rows = data_rows(grid)
-        self.lines: NDArray[np.intp] = rows + grid.first_line
-        self._columns: dict[str, pa.ChunkedArray] = {}
-        self._conflicting: set[str] = set()
-        self._rows = None if len(rows) == len(grid.cells[0]) else rows
-        for name, cells in zip(grid.header, grid.cells, strict=True):
-            first = self._columns.setdefault(name, cells)
-            if first is not cells and not first.equals(cells):
-                self._conflicting.add(name)
-        self.names = tuple(name for name in self._columns if name)
+        self.scratch = grid.scratch
+        self._separator = grid.separator
+        self._places: dict[str, int] = {}
+        twins = [
+            (name, first, place)
+            for place, name in enumerate(grid.header)
+            if (first := self._places.setdefault(name, place)) != place and name
+        ]
+        self._conflicting = {
+            name
+            for cells in (block.cells() for block in grid.blocks if twins)
+            for name, first, place in twins
+            if not cells[first].equals(cells[place])
+        }
+        self.names = tuple(name for name in self._places if name)
         self._by_role = {role_name(name): name for name in reversed(self.names)}
+        self._blocks = blocks = data_blocks(grid)
+        self._lines_of = lru_cache(1)(lambda block: blocks[block].lines())
+        self._cells_of = lru_cache(1)(lambda block: blocks[block].cells())
+        self.blocks = range(len(blocks))
+        self.lines = PerRow([block.lines for block in blocks])
+        self._sizes = [len(lines) for lines in self.lines]
+        self.starts = list(accumulate(self._sizes, initial=0))  # each block's first row
 
     def __len__(self) -> int:
-        return len(self.lines)
+        return self.starts[-1]
 
     def find(self, synonyms: Iterable[str]) -> str | None:
         """The column that goes by the earliest of these names."""
@@ -47,63 +67,91 @@ class Table:
                 return name
         return None
 
-    def distinct(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
+    def distinct(self, name: str | None) -> Coded:
         """A column's different texts in order of appearance, and which one each row has."""
         if name is None:
-            return [""], np.zeros(len(self), np.intp)
-        encoded = self._column(name).combine_chunks().dictionary_encode(null_encoding="encode")
+            return [""], PerRow([partial(np.zeros, size, np.int32) for size in self._sizes])
+        self._check_single(name)
         seen: dict[str, int] = {}
-        codes = [
-            seen.setdefault(cell_text(cell), len(seen)) for cell in encoded.dictionary.to_pylist()
-        ]
+        code_of = cache(lambda cell: seen.setdefault(cell_text(cell), len(seen)))
+        pieces = []
+        for block in self.blocks:
+            encoded = self._cells(block, name).dictionary_encode(null_encoding="encode")
+            codes = np.fromiter(map(code_of, encoded.dictionary.to_pylist()), np.int32)
+            pieces.append(self.scratch.keep_array(codes[encoded.indices.to_numpy()]))
         if is_identifier(name) and max(map(len, seen), default=0) > MAX_ID_CHARACTERS:
             raise Refused(
                 self.path, f'has an id of over {MAX_ID_CHARACTERS} characters in "{name}".'
             )
-        return list(seen), np.array(codes, np.intp)[encoded.indices.to_numpy()]
+        return list(seen), PerRow(pieces)
 
-    def text(self, name: str | None) -> list[str]:
+    def text(self, name: str | None, *, as_labels: bool = False) -> list[str]:
         """A column's cells without padding; all empty if there is no such column."""
-        texts, codes = self.distinct(name)
-        return [texts[code] for code in codes.tolist()]
+        texts, codes = self.labels(name) if as_labels else self.distinct(name)
+        return [texts[code] for code in codes.as_list()]
 
-    def labels(self, name: str | None) -> tuple[list[str], NDArray[np.intp]]:
+    def labels(self, name: str | None) -> Coded:
         """Like `distinct`, but texts that differ only in case or spacing count as the first."""
         texts, codes = self.distinct(name)
         first: dict[str, int] = {}
         same = [first.setdefault(keyword(text), code) for code, text in enumerate(texts)]
-        return texts, np.array(same, np.intp)[codes]
+        return texts, codes.mapped(np.array(same, np.intp).take)
 
-    def flags(self, name: str | None, *, default: bool) -> NDArray[np.bool_]:
+    def flags(self, name: str | None, *, default: bool) -> PerRow:
         """A column of yes and no."""
         texts, codes = self.distinct(name)
         for code, text in enumerate(texts):
             if name and text and text.lower() not in _YES | _NO:
-                row = int(np.argmax(codes == code))
+                row = codes.first_row(code)
                 raise Refused(self.path, self.fault(row, name, "is neither true nor false"))
-        return np.array([text.lower() in _YES if text else default for text in texts], bool)[codes]
+        meanings = [text.lower() in _YES if text else default for text in texts]
+        return codes.mapped(np.array(meanings, bool).take)
 
-    def numbers(self, names: Sequence[str]) -> dict[str, Numbers]:
-        columns = [self._column(name) for name in names]
-        read = read_numbers(columns, comma_expected=self._grid.separator == ";")
-        return dict(zip(names, read, strict=True))
+    def notation(self, names: Sequence[str]) -> Notation:
+        """What reads these columns as numbers, a block at a time."""
+        for name in names:
+            self._check_single(name)
+        places = {name: self._places[name] for name in names}
+        return Notation(self._cells_of, self.blocks, places, comma_expected=self._separator == ";")
 
-    def rows_ending_before(self, names: Iterable[str]) -> list[int]:
-        """Rows with too few cells to reach all these columns: cut off, or shifted to the left."""
-        if not self._grid.short_rows:
+    def numbers(self, names: Sequence[str]) -> Numbers:
+        """Of a column that is mostly text, only the first word is listed as a fault."""
+        notation, values = self.notation(names), []
+        faults: dict[str, dict[int, Fault]] = {name: {} for name in names}
+        for block, start in zip(self.blocks, self.starts, strict=False):
+            numbers = notation.read(block, names)
+            values.append(numbers.values)
+            for name, found in numbers.faults.items():
+                faults[name] |= {start + row: fault for row, fault in found.items()}
+        for name in filter(notation.is_text, names):
+            for row in [row for row, fault in faults[name].items() if fault is NO_NUMBER][1:]:
+                del faults[name][row]
+        return Numbers(np.concatenate(values), faults)
+
+    def rows_ending_before(self, block: int, names: Iterable[str]) -> list[int]:
+        """A block's rows that do not reach all these columns: cut off, or shifted to the left."""
+        if not (widths := self._blocks[block].widths):
             return []
-        needed = max(map(self._grid.header.index, names))
-        short = [line for line, cells in self._grid.short_rows if cells <= needed]
-        return np.flatnonzero(np.isin(self.lines, short)).tolist()
+        return np.flatnonzero(widths() <= max(self._places[name] for name in names)).tolist()
+
+    def line(self, row: int) -> int:
+        block, position = self._locate(row)
+        return int(self._lines_of(block)[position])
 
     def fault(self, row: int, name: str, problem: str) -> str:
         """A sentence that points at one cell."""
-        cell = cell_text(self._columns[name][int(self.lines[row]) - self._grid.first_line].as_py())
+        block, position = self._locate(row)
+        cell = cell_text(self._cells(block, name)[position].as_py())
         shown = f'"{cell[:40]}"' if cell else "the empty cell"
-        return f'line {self.lines[row]}: {shown} in column "{name}" {problem}.'
+        return f'line {self.line(row)}: {shown} in column "{name}" {problem}.'
 
-    def _column(self, name: str) -> pa.ChunkedArray:
+    def _locate(self, row: int) -> tuple[int, int]:
+        block = bisect_right(self.starts, row) - 1
+        return block, row - self.starts[block]
+
+    def _cells(self, block: int, name: str) -> pa.Array:
+        return self._cells_of(block).column(self._places[name])
+
+    def _check_single(self, name: str) -> None:
         if name in self._conflicting:
             raise Refused(self.path, f'has two columns called "{name}". Rename or remove one.')
-        column = self._columns[name]
-        return column if self._rows is None else column.take(self._rows)

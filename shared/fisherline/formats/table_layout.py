@@ -1,22 +1,25 @@
 """Finds the header and the cells of a text table or a workbook."""
 
 import csv
-import io
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from bs4 import UnicodeDammit
 
+from fisherline.batching import batched
 from fisherline.errors import Refused
 from fisherline.formats.columns import column_name, is_bookkeeping, role_name
+from fisherline.formats.table_blocks import BLOCK_BYTES, Block, Scratch
+from fisherline.formats.table_text import TextFile
 from fisherline.formats.tables import Unrelated
 from fisherline.formats.workbooks import is_workbook, read_sheets
 
@@ -29,35 +32,32 @@ MAX_COLUMNS = 10_000
 MAX_TITLE_ROWS = 50
 
 _SEPARATORS = ",;\t|"
-_HEAD_CHARACTERS = 2**20
-_LARGE_BYTES = 2**23
+_QUOTED_BYTES = 2**20  # Arrow gives up on a quotation that stays open for much longer
 _ROWS_COMPARED = 6
 _HEAD_ROWS = MAX_TITLE_ROWS + 1
-_ROWS_AT_ONCE = 4096
+_BYTES_A_CELL = 16  # roughly, for rows that come one by one
 _OPEN_QUOTE = "a quotation mark that is never closed. Remove it."
 _MANY_MEASUREMENTS = 8
 _WORD = re.compile(r"(?!NA$|NaN$)[^\W\d]")
 _CLEAR_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
-_LINE = re.compile(r"[^\r\n]*(\r\n?|\n|$)")
 
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """The cells under a header, as text or, where that is plain, as numbers. Blank rows too."""
+    """The rows under a header, blank ones too, in one block or more."""
 
     header: list[str]
-    cells: list[pa.ChunkedArray]
-    first_line: int
-    separator: str = ""
-    short_rows: tuple[tuple[int, int], ...] = ()  # (line, cells) of rows that end early
+    blocks: list[Block]
+    scratch: Scratch
+    separator: str
 
 
-def read_grid(path: Path, expected: Sequence[str]) -> Grid:
+def read_grid(path: Path, expected: Sequence[str], scratch: Path | None) -> Grid:
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise Refused(path, f"is over the limit of {MAX_TABLE_BYTES >> 20} MiB. Split it.")
         read = _read_workbook if is_workbook(path) else _read_text
-        grid = read(path, frozenset(map(role_name, expected)))
+        grid = read(path, frozenset(map(role_name, expected)), scratch)
     except OSError as error:
         raise Refused(path, f"cannot be read: {error.strerror}.") from None
     except csv.Error:
@@ -67,9 +67,14 @@ def read_grid(path: Path, expected: Sequence[str]) -> Grid:
     return grid
 
 
-def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    head = [line[0] for line in islice(_LINE.finditer(text, 0, _HEAD_CHARACTERS), _HEAD_ROWS)]
+def _read_text(path: Path, roles: frozenset[str], folder: Path | None) -> Grid | None:
+    with path.open("rb") as file:
+        return _split(path, TextFile(file), roles, folder)
+
+
+def _split(path: Path, text: TextFile, roles: frozenset[str], folder: Path | None) -> Grid | None:
+    encoded = text.head(_HEAD_ROWS)
+    head = [line.decode(errors="replace") for line in encoded]
     sample = "".join(head)
     found = [
         (located, separator)
@@ -83,15 +88,17 @@ def _read_text(path: Path, roles: frozenset[str]) -> Grid | None:
     _check_width(path, header)
     if text.count("\n" if "\n" in head[0] else "\r") * len(header) > MAX_TABLE_CELLS:
         raise Refused(path, f"has over {MAX_TABLE_CELLS:,} cells, empty rows included. Split it.")
-    body = text.encode(errors="replace")
-    del text
-    start = len("".join(head[:line]).encode(errors="replace"))
     first_row = next((row for _, row in _head_rows(head[line:], separator) if any(row)), [])
-    conversions = _conversions(header, first_row, separator, roles)
-    if cells := _split_evenly(body, start, separator, conversions):
-        return Grid(header, cells, line + 1, separator)
-    lines = io.TextIOWrapper(io.BytesIO(body[start:]), encoding="utf-8", newline="")
-    return _even_out(path, header, _rows(lines, separator), line + 1, separator)
+    above = b"".join(encoded[:line])
+    for conversion in _conversions(header, first_row, separator, roles):
+        with suppress(pa.ArrowInvalid):
+            scratch = Scratch(folder)
+            batches = _split_evenly(text, above, separator, conversion)
+            if blocks := list(_numbered(batches, line + 1, scratch)):
+                return Grid(header, blocks, scratch, separator)
+    return _even_out(
+        path, header, _rows(text.lines(len(above)), separator), line + 1, folder, separator
+    )
 
 
 def _rows(lines: Iterable[str], separator: str) -> "Reader":
@@ -151,56 +158,76 @@ def _conversions(
 
 
 def _split_evenly(
-    body: bytes, start: int, separator: str, conversions: Iterable[pyarrow.csv.ConvertOptions]
-) -> list[pa.ChunkedArray] | None:
-    """The fast way, for tables in which every row is as wide as the header."""
-    quoted = body.find(b'"', start) >= 0
-    if quoted and (body.count(b'"', start) % 2 or f'{separator} "'.encode() in body):
-        return None  # Arrow would misread these quotation marks
-    parsing = pyarrow.csv.ParseOptions(
-        delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
-    )
-    for conversion in conversions:
-        reading = pyarrow.csv.ReadOptions(
-            column_names=sorted(conversion.column_types, key=int),
-            use_threads=len(body) > _LARGE_BYTES,
+    text: TextFile, above: bytes, separator: str, conversion: pyarrow.csv.ConvertOptions
+) -> Iterator[pa.RecordBatch]:
+    """The fast way. Raises `ArrowInvalid` unless every row is as wide as the header."""
+    names, padded = sorted(conversion.column_types, key=int), f'{separator} "'.encode()
+    for piece in text.pieces(len(above)):
+        quoted = b'"' in piece
+        if quoted and (piece.count(b'"') % 2 or padded in piece or padded in above):
+            raise pa.ArrowInvalid("Arrow would misread these quotation marks.")
+        at_once = _QUOTED_BYTES if quoted else len(piece) + 1
+        cells = pyarrow.csv.read_csv(
+            pa.BufferReader(piece),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=at_once),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            conversion,
         )
-        with suppress(pa.ArrowInvalid):
-            source = pa.BufferReader(pa.py_buffer(body)[start:])
-            return list(pyarrow.csv.read_csv(source, reading, parsing, conversion).columns)
-    return None
+        yield from cells.combine_chunks().to_batches()
+
+
+def _numbered(batches: Iterable[pa.RecordBatch], line: int, scratch: Scratch) -> Iterator[Block]:
+    for cells in batches:
+        yield Block(scratch.keep_cells(cells), partial(np.arange, line, line + len(cells)), None)
+        line += len(cells)
 
 
 def _even_out(
-    path: Path, header: list[str], rows: Iterator[list[str]], first_line: int, separator: str = ""
+    path: Path,
+    header: list[str],
+    rows: Iterator[list[str]],
+    first_line: int,
+    folder: Path | None,
+    separator: str = "",
 ) -> Grid:
-    width = len(header)
-    chunks: list[list[pa.Array]] = [[] for _ in header]
-    short_rows = []
+    width, scratch = len(header), Scratch(folder)
     # A .txt file that fails as a table of commas is most likely prose.
     refusal = Unrelated if path.suffix.lower() == ".txt" and separator == "," else Refused
-    numbered = enumerate(rows, first_line)
-    while block := list(islice(numbered, _ROWS_AT_ONCE)):
-        for line, row in block:
+
+    def block(some: list[list[str]], lines: range) -> Block:
+        widths = np.fromiter(map(len, some), np.intp)
+        for line, row in zip(lines, some, strict=True):
             if any(cell.strip() for cell in row[width:]):
                 cause = f"line {line} has {len(row)} cells, but the header has {width}."
                 raise refusal(path, f'{cause} Put quotes around values that hold "{separator}".')
             if row and separator and _swallowed_rows(row[-1], separator, width):
                 raise refusal(path, f"line {line} has {_OPEN_QUOTE}")
-            if len(row) < width:
-                short_rows.append((line, len(row)))
             row[:] = row[:width] + [""] * (width - len(row))
-        for column, cells in zip(chunks, zip(*(row for _, row in block), strict=True), strict=True):
-            column.append(pa.array([cell or None for cell in cells], pa.string()))
-    columns = [pa.chunked_array(column, pa.string()) for column in chunks]
-    return Grid(header, columns, first_line, separator, tuple(short_rows))
+        columns = [
+            pa.array([cell or None for cell in cells], pa.string())
+            for cells in (zip(*some, strict=True) if some else [()] * width)
+        ]
+        return Block(
+            scratch.keep_cells(pa.record_batch(columns, names=list(map(str, range(width))))),
+            partial(np.arange, lines.start, lines.stop),
+            scratch.keep_array(widths) if (widths < width).any() else None,
+        )
+
+    at_once = 1 + BLOCK_BYTES // (_BYTES_A_CELL * width)
+    blocks = []
+    for some in batched(rows, at_once):
+        blocks.append(block(some, range(first_line, first_line + len(some))))
+        first_line += len(some)
+    return Grid(header, blocks or [block([], range(0))], scratch, separator)
 
 
 def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
     return any(line.count(separator) >= width - 1 for line in cell.splitlines()[1:])
 
 
-def _read_workbook(path: Path, roles: frozenset[str]) -> Grid | None:
+def _read_workbook(path: Path, roles: frozenset[str], folder: Path | None) -> Grid | None:
     tables = []
     for rows in read_sheets(path):
         head = list(islice(rows, _HEAD_ROWS))
@@ -212,4 +239,4 @@ def _read_workbook(path: Path, roles: frozenset[str]) -> Grid | None:
     if sum(set(other) == set(header) for _, other, _ in tables) > 1:
         raise Refused(path, "has several sheets with the same columns. Put their rows on one.")
     _check_width(path, header)
-    return _even_out(path, header, rows, line + 1)
+    return _even_out(path, header, rows, line + 1, folder)

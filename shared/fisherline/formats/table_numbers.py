@@ -1,7 +1,9 @@
 """Numbers as people write them: decimal points or commas, grouped thousands, marks for "none"."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ _MISSING = (
 )
 _WITH_UNIT = r"^[+-]?[\d.,]+\pZ?(%|([µμunm]m|px)(\^?2|²)?)$"  # a measurement, but no plain number
 _OTHER_MARK = {".": ",", ",": "."}
+_ONE_DIGIT = bytes.maketrans(b"23456789", b"11111111")
 _SPACERS = " '’\u00a0\u202f"
 _NUMBER_WITH = {
     mark: rf"^[+-]?((\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
@@ -22,73 +25,129 @@ _NUMBER_WITH = {
 }
 
 
+class Fault(NamedTuple):
+    rank: int  # of several, the lowest is the one to tell
+    problem: str
+
+
+NO_NUMBER = Fault(0, "is not a number. Write only digits, or nothing")
+_DOUBTS = {
+    mark: Fault(rank, "may have decimals or thousands. Save numbers without thousands separators")
+    for rank, mark in enumerate(_OTHER_MARK, 1)
+}
+
+_Proof = tuple[str, str]
+"""A mark, and the only decimal mark with which some cell that holds it makes sense."""
+
+
 @dataclass(frozen=True, slots=True)
 class Numbers:
-    """A column as numbers: NaN where a cell is empty, not finite or listed in `faults`."""
+    """Columns as numbers: NaN where a cell is empty or listed in `faults`."""
 
-    values: NDArray[np.float64]
-    faults: dict[int, str] = field(default_factory=dict)  # by row: what is wrong with the cell
-    is_text: bool = False  # most cells are no numbers; `faults` then holds only the first
-
-
-def read_numbers(columns: Sequence[pa.ChunkedArray], *, comma_expected: bool) -> list[Numbers]:
-    """Read columns together, since one may show what "1,234" means in another."""
-    plain = [_plain(column) for column in columns]
-    written = {i: _Written(columns[i]) for i, numbers in enumerate(plain) if numbers is None}
-    numeric = [column for column in written.values() if not column.is_text]
-    if any(column.has[","].any() for column in numeric):
-        texts = {i: column for i, column in enumerate(columns) if column.type == pa.string()}
-        written = {i: written.get(i) or _Written(column) for i, column in texts.items()}
-        numeric = [column for column in written.values() if not column.is_text]
-    meanings = {mark: _decimal_mark(mark, numeric, comma_expected) for mark in _OTHER_MARK}
-    return [
-        numbers if numbers and i not in written else written[i].read(meanings)
-        for i, numbers in enumerate(plain)
-    ]
+    values: NDArray[np.float64]  # (rows, columns)
+    faults: dict[str, dict[int, Fault]]  # by column and row
 
 
-def _plain(column: pa.ChunkedArray) -> Numbers | None:
-    if column.type == pa.float64():
-        return Numbers(column.to_numpy())
+class Notation:
+    """How some columns write their numbers. Any cell may show what "1,234" means in another."""
+
+    def __init__(
+        self,
+        cells: Callable[[int], pa.RecordBatch],
+        blocks: range,
+        places: Mapping[str, int],
+        *,
+        comma_expected: bool,
+    ) -> None:
+        """`cells` fetches a block, and `places` says where in it the columns are."""
+        self._cells, self._blocks, self._places = cells, blocks, places
+        types, as_text = cells(0).schema.types, pa.string()
+        self._texts = {name for name, place in places.items() if types[place] == as_text}
+        # These have room for one block, so that a short table is worked out only once.
+        remembered = lru_cache(len(self._texts))
+        self._plain = remembered(lambda block, name: _plain(cells(block)[places[name]]))
+        self._written = remembered(lambda block, name: _Written(cells(block)[places[name]]))
+        self._latest: tuple[object, Numbers] | None = None
+        plain = self._texts
+        for block in blocks:
+            plain = {name for name in plain if self._plain(block, name) is not None}
+        self._evidence = self._gather(self._texts - plain)
+        if any(each.has_commas and not each.is_text for each in self._evidence.values()):
+            self._evidence |= self._gather(plain)
+        numeric = (each for each in self._evidence.values() if not each.is_text)
+        proofs = {proof for each in numeric for proof in each.proofs}
+        self._meanings = {mark: _decimal_mark(mark, proofs, comma_expected) for mark in _OTHER_MARK}
+
+    def is_text(self, name: str) -> bool:
+        """Whether most of a column's cells are no numbers."""
+        return name in self._evidence and self._evidence[name].is_text
+
+    def read(self, block: int, names: Sequence[str]) -> Numbers:
+        if not self._latest or self._latest[0] != (block, names):
+            self._latest = (block, names), self._read(block, names)
+        return self._latest[1]
+
+    def _read(self, block: int, names: Sequence[str]) -> Numbers:
+        columns, faults = self._cells(block).select([self._places[name] for name in names]), {}
+        if not names or not len(columns):
+            return Numbers(np.empty((len(columns), len(names))), {})
+        if self._texts:
+            arrays = columns.columns
+            for index, name in enumerate(names):
+                if name in self._evidence:
+                    values, faults[name] = self._written(block, name).read(self._meanings)
+                    arrays[index] = pa.array(values)
+                elif name in self._texts:
+                    arrays[index] = self._plain(block, name)
+            columns = pa.record_batch(arrays, names=list(names))
+        return Numbers(columns.to_tensor(null_to_nan=True).to_numpy(), faults)
+
+    def _gather(self, names: Iterable[str]) -> dict[str, "_Evidence"]:
+        evidence = {name: _Evidence() for name in names}
+        for block in self._blocks:
+            for name, so_far in evidence.items():
+                so_far.add(self._written(block, name))
+        return evidence
+
+
+def _plain(column: pa.Array) -> pa.Array | None:
     try:
         # A cast is slow to fail, so a few cells go first.
         if len(column) > 1000:
-            _floats(column[:100])
-        return Numbers(_floats(column))
+            column[:100].cast(pa.float64())
+        return column.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
 
 
-def _floats(column: pa.ChunkedArray) -> NDArray[np.float64]:
-    values: NDArray[np.float64] = column.cast(pa.float64()).to_numpy()
-    return values
-
-
-def _matches(text: pa.ChunkedArray, pattern: str) -> NDArray[np.bool_]:
-    found: NDArray[np.bool_] = pc.match_substring_regex(text, pattern).to_numpy()
+def _matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    found: NDArray[np.bool_] = pc.match_substring_regex(text, pattern).to_numpy(False)
     return found
 
 
+def _shapes(text: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+    """The few different forms that cells have, such as "10,11", and which one each has."""
+    *layout, characters = text.buffers()
+    buffers = [*layout, pa.py_buffer(characters.to_pybytes().translate(_ONE_DIGIT))]
+    coded = pa.Array.from_buffers(text.type, len(text), buffers).dictionary_encode()
+    return coded.dictionary, coded.indices.to_numpy()
+
+
 class _Written:
-    """A column that is more than plain numbers, and the ways each cell can be read."""
+    """Cells that are more than plain numbers, and the ways each can be read."""
 
-    def __init__(self, column: pa.ChunkedArray) -> None:
-        self.text = pc.replace_substring(pc.utf8_trim_whitespace(column.fill_null("")), "−", "-")
-        self.fits = {mark: _matches(self.text, _NUMBER_WITH[mark]) for mark in _OTHER_MARK}
-        number = self.fits["."] | self.fits[","]
-        self.has = {mark: number & _matches(self.text, f"[{mark}]") for mark in _OTHER_MARK}
-        self.words = ~number & ~_matches(self.text, _MISSING)
-        dressed = _matches(self.text, _WITH_UNIT).sum() if self.words.any() else 0
-        self.is_text = bool(self.words.sum() - dressed > number.sum() + dressed)
+    def __init__(self, column: pa.Array) -> None:
+        trimmed = pc.utf8_trim_whitespace(column.fill_null(""))
+        self.text = pc.replace_substring(trimmed, "−", "-")
+        shapes, shape = _shapes(self.text)
+        self.fits = {mark: _matches(shapes, _NUMBER_WITH[mark])[shape] for mark in _OTHER_MARK}
+        self.is_number = number = self.fits["."] | self.fits[","]
+        self.has = {mark: number & _matches(shapes, f"[{mark}]")[shape] for mark in _OTHER_MARK}
+        self.words = ~number if number.all() else ~number & ~_matches(shapes, _MISSING)[shape]
 
-    def proves(self, mark: str, *, decimal: str) -> bool:
-        """Whether a cell holding `mark` makes sense only if `decimal` is the decimal mark."""
-        return bool((self.has[mark] & ~self.fits[_OTHER_MARK[decimal]]).any())
-
-    def read(self, meanings: dict[str, str | None]) -> Numbers:
+    def read(self, meanings: dict[str, str | None]) -> tuple[NDArray[np.float64], dict[int, Fault]]:
         values = np.full(len(self.text), np.nan)
-        words = np.flatnonzero(self.words)[: 1 if self.is_text else None]
-        faults = dict.fromkeys(words.tolist(), "is not a number. Write only digits, or nothing")
+        faults = dict.fromkeys(np.flatnonzero(self.words).tolist(), NO_NUMBER)
         either = self.fits["."] & self.fits[","]
         read_with = {mark: self.fits[mark] & ~either for mark in _OTHER_MARK}
         read_with["."] |= either & ~self.has["."] & ~self.has[","]
@@ -96,23 +155,49 @@ class _Written:
             if decimal:
                 read_with[decimal] |= either & self.has[mark]
             else:
-                doubt = "may have decimals or thousands. Save numbers without thousands separators"
-                faults |= dict.fromkeys(np.flatnonzero(either & self.has[mark]).tolist(), doubt)
+                doubtful = np.flatnonzero(either & self.has[mark])
+                faults |= dict.fromkeys(doubtful.tolist(), _DOUBTS[mark])
         for mark, rows in read_with.items():
             if rows.any():
                 grouping = f"[{_OTHER_MARK[mark]}{_SPACERS}]"
                 digits = pc.replace_substring_regex(self.text.filter(rows), grouping, "")
-                values[rows] = _floats(pc.replace_substring(digits, mark, "."))
-        return Numbers(values, faults, self.is_text)
+                values[rows] = pc.replace_substring(digits, mark, ".").cast(pa.float64()).to_numpy()
+        return values, faults
 
 
-def _decimal_mark(mark: str, columns: Sequence[_Written], comma_expected: bool) -> str | None:
+@dataclass(slots=True)
+class _Evidence:
+    """What the blocks of one column show."""
+
+    words_over_numbers: int = 0
+    has_commas: bool = False
+    proofs: set[_Proof] = field(default_factory=set)
+
+    @property
+    def is_text(self) -> bool:
+        return self.words_over_numbers > 0
+
+    def add(self, cells: _Written) -> None:
+        words = np.count_nonzero(cells.words)
+        dressed = (
+            np.count_nonzero(_matches(cells.text.filter(cells.words), _WITH_UNIT)) if words else 0
+        )
+        self.words_over_numbers += int(words - 2 * dressed - np.count_nonzero(cells.is_number))
+        self.has_commas |= bool(cells.has[","].any())
+        self.proofs.update(
+            (mark, decimal)
+            for mark in _OTHER_MARK
+            for decimal, other in _OTHER_MARK.items()
+            if (cells.has[mark] & ~cells.fits[other]).any()
+        )
+
+
+def _decimal_mark(mark: str, proofs: set[_Proof], comma_expected: bool) -> str | None:
     """The decimal mark with which to read "1<mark>234", or None if the table leaves it open."""
     other = _OTHER_MARK[mark]
-    as_decimal = any(column.proves(mark, decimal=mark) for column in columns)
-    as_grouping = any(column.proves(mark, decimal=other) for column in columns)
+    as_decimal, as_grouping = (mark, mark) in proofs, (mark, other) in proofs
     if as_decimal != as_grouping:
         return mark if as_decimal else other
-    if as_decimal or any(column.proves(other, decimal=other) for column in columns):
+    if as_decimal or (other, other) in proofs:
         return None
     return mark if mark == "." or comma_expected else None

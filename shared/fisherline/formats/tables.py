@@ -18,12 +18,16 @@ class Unrelated(Refused):
     """The file is not meant for us: refused when it is named, skipped when found in a folder."""
 
 
-def read_table(path: Path, expected: Sequence[str]) -> "Table":
-    """Read a text table or a workbook. Its header is the row that names one of `expected`."""
+def read_table(path: Path, expected: Sequence[str], scratch: Path | None = None) -> "Table":
+    """Read a text table or a workbook. Its header is the row that names one of `expected`.
+
+    A long one waits on disk, in the folder `scratch` or else the system's temporary one.
+    Raises `RetryLater` if that is full.
+    """
     from fisherline.formats.table_columns import Table
     from fisherline.formats.table_layout import read_grid
 
-    return Table(path, read_grid(path, expected))
+    return Table(path, read_grid(path, expected, scratch))
 
 
 def write_csv(
