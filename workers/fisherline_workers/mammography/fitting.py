@@ -70,9 +70,11 @@ def gather(cases: Sequence[MeasuredCase], sample: Callable[[MeasuredImage], Samp
 
 
 def fit(method: Method, cases: Sequence[MeasuredCase], seed: int) -> Fit:
-    candidates = gather(cases, candidate_sample)
+    # Left apart: joined, they would be a second copy of nearly all that was measured.
+    candidates = [candidate_sample(image) for case in cases for image in case.images]
     regions, masses = gather(cases, region_sample), gather(cases, malignancy_sample)
-    typical = candidates.rows[~candidates.positive].mean(axis=0)
+    false = (each.rows[~each.positive].sum(axis=0, dtype=float) for each in candidates)
+    typical = np.divide(sum(false), sum((~each.positive).sum() for each in candidates))
     if method is Method.DEFAULT:
         telling = gather(cases, _telling_sample)
         direction = fit_lda(telling.rows, telling.positive, shrinkage=SHRINKAGE["candidate"])
@@ -113,14 +115,14 @@ def _fit_paired(candidate: Discriminant, cases: Sequence[MeasuredCase]) -> Discr
 
 
 def _calibrated_lda(sample: Sample, shrinkage: float) -> Discriminant:
-    return _calibrated(fit_lda(sample.rows, sample.positive, shrinkage=shrinkage), sample)
+    return _calibrated(fit_lda(sample.rows, sample.positive, shrinkage=shrinkage), [sample])
 
 
-def _calibrated(lda: Discriminant, sample: Sample) -> Discriminant:
+def _calibrated(lda: Discriminant, samples: Sequence[Sample]) -> Discriminant:
     """Keep the direction, and refit scale and offset (Platt), since the classes are not normal."""
-    values = lda.log_odds(sample.rows)
-    spread = values.std() or 1.0
-    platt = LogisticRegression().fit(values[:, None] / spread, sample.positive)
+    scored = _joined([Sample(lda.log_odds(each.rows), each.positive) for each in samples])
+    spread = scored.rows.std() or 1.0
+    platt = LogisticRegression().fit(scored.rows[:, None] / spread, scored.positive)
     slope, offset = platt.coef_.item() / spread, platt.intercept_.item()
     return Discriminant(lda.weights * slope, lda.bias * slope + offset, lda.distance)
 

@@ -1,13 +1,15 @@
 """Read every image of a labelled set once, so that the folds need only fit discriminants."""
 
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from fisherline.errors import Refused
-from fisherline_workers.mammography.breast import COARSE, MM_PER_PX, Floats
+from fisherline_workers.mammography.breast import COARSE, MM_PER_PX
 from fisherline_workers.mammography.dataset import LabelledCase, LabelledImage
 from fisherline_workers.mammography.detector import Detector
 from fisherline_workers.mammography.readings import Instrument, Reading
@@ -70,29 +72,39 @@ def measure(
     draw = not any("normal" in image.labels for case in cases for image in case.images)
     rng = np.random.default_rng(seed)
     left_out: list[Refused] = []
-    measured, recognised = [], 0
-    for case in progress(cases):
-        views = list(case.views(left_out))
-        reader = instrument
-        if isinstance(instrument, Detector):
-            strangers = [instrument.networks.stranger_to(view.breast) for _, view in views]
-            known = [each for each in strangers if each is not None]
-            recognised += len(known)
-            if known and hold_out:
-                reader = replace(instrument, only=known[0])
-        images = []
-        for image, view in views:
-            normals = _random_normals(view, rng) if draw else np.empty((0, 3))
-            reading = reader.read(replace(view, marked=np.vstack([view.marked, normals])))
-            labels = np.append(image.labels, np.full(len(normals), "normal"))
-            images.append(MeasuredImage(image, reading, labels))
-        if images:
-            measured.append(MeasuredCase(case.patient, case.fold, images))
-    return Measurements(measured, left_out, recognised, draw)
+    measured: list[Future[MeasuredCase]] = []
+    recognised, cores = 0, cv2.getNumberOfCPUs()
+    with ThreadPoolExecutor(cores) as pool:
+        for case in progress(cases):
+            views = list(case.views(left_out))
+            reader = instrument
+            if isinstance(instrument, Detector):
+                strangers = [instrument.networks.stranger_to(view.breast) for _, view in views]
+                known = [each for each in strangers if each is not None]
+                recognised += len(known)
+                if known and hold_out:
+                    reader = replace(instrument, only=known[0])
+            if draw:
+                views = [(image, _with_random_normals(view, rng)) for image, view in views]
+            if views:
+                measured.append(pool.submit(_read, reader, case, views))
+            if len(measured) > cores:
+                measured[-1 - cores].result()  # or the pixels of waiting studies would pile up
+    return Measurements([each.result() for each in measured], left_out, recognised, draw)
 
 
-def _random_normals(view: View, rng: np.random.Generator) -> Floats:
-    """For each mass, a place of its size that lies in the breast and touches no mass."""
+def _read(
+    reader: Instrument, case: LabelledCase, views: Sequence[tuple[LabelledImage, View]]
+) -> MeasuredCase:
+    images = []
+    for image, view in views:
+        labels = np.append(image.labels, np.full(len(view.marked) - len(image.labels), "normal"))
+        images.append(MeasuredImage(image, reader.read(view), labels))
+    return MeasuredCase(case.patient, case.fold, images)
+
+
+def _with_random_normals(view: View, rng: np.random.Generator) -> View:
+    """For each mass, also mark a place of its size that lies in the breast and touches no mass."""
     normals = []
     for radius in view.marked[:, 2]:
         points = np.argwhere(view.breast.depth_mm > radius * MM_PER_PX)[:, ::-1] * COARSE
@@ -100,4 +112,4 @@ def _random_normals(view: View, rng: np.random.Generator) -> Floats:
         clear = points[(distances > radius + view.marked[:, 2]).all(axis=1)]
         if len(clear):
             normals.append([*rng.choice(clear), radius])
-    return np.reshape(normals, (-1, 3))
+    return replace(view, marked=np.vstack([view.marked, *normals]))
