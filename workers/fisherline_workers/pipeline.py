@@ -1,5 +1,6 @@
 """What both pipelines implement, and the one way to screen a case with a model."""
 
+import gc
 import hashlib
 from collections.abc import Sequence
 from importlib import import_module
@@ -28,8 +29,15 @@ class Pipeline:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        # Imported by kind, so that a cytology worker never pays for loading the mass detector.
-        self._screener: Screener = import_module(f"{__package__}.{model.kind}.screener").load(model)
+        collecting = gc.isenabled()
+        gc.disable()  # it would search the libraries being imported again and again, in vain
+        try:
+            # Imported by kind, so that a cytology worker never pays for loading the mass detector.
+            module = import_module(f"{__package__}.{model.kind}.screener")
+            self._screener: Screener = module.load(model)
+        finally:
+            if collecting:
+                gc.enable()
 
     def screen(self, inputs: Sequence[Input]) -> Screening:
         if self.model.simulated and not all(each.simulated for each in inputs):
