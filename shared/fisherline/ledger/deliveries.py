@@ -86,8 +86,10 @@ def dead_letters(
     tx: Transaction, destination: str | None = None, *, after: int = 0, limit: int = 100
 ) -> list[Delivery]:
     """Those with ids above `after`, oldest first."""
-    dead = select(deliveries.c.id).where(_DEAD, *_chosen(tx, None, destination))
-    page = sorted(each for each in tx.execute(dead).scalars() if each > after)[:limit]
+    # Adding 0 has them found by their state, and not by reading the history in order of id.
+    number = deliveries.c.id + 0
+    dead = select(number).where(_DEAD, number > after, *_chosen(tx, None, destination))
+    page = tx.execute(dead.order_by(number).limit(limit)).scalars().all()
     return _find(tx, tx.among(deliveries.c.id, page))
 
 
@@ -136,4 +138,4 @@ def _chosen(
 
 def _find(tx: Transaction, which: ColumnElement[bool]) -> list[Delivery]:
     query = select(*(deliveries.c[field.name] for field in fields(Delivery))).where(which)
-    return [Delivery(*row) for row in tx.execute(query.order_by(deliveries.c.id))]
+    return [Delivery(*row) for row in tx.execute(query.order_by(deliveries.c.id)).all()]

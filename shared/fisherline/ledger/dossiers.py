@@ -68,7 +68,7 @@ class Dossier:
 
 def summaries(tx: Transaction, case_ids: Sequence[int]) -> list[Case]:
     """In the order given. Canaries and ids of no case are left out."""
-    found = tx.execute(select(cases).where(tx.among(cases.c.id, case_ids)))
+    found = tx.execute(select(cases).where(tx.among(cases.c.id, case_ids))).all()
     rows = {row.id: row for row in found if not row.canary}
     latest = [row.verdict_id for row in rows.values() if row.verdict_id]
     by_case = {
@@ -85,7 +85,7 @@ def verdicts_of(tx: Transaction, case_id: int) -> list[case_verdicts.Found]:
 
 def cases_of_verdicts(tx: Transaction, verdict_ids: Sequence[int]) -> list[int]:
     query = select(verdicts.c.case_id).where(tx.among(verdicts.c.id, verdict_ids))
-    return sorted(set(tx.execute(query).scalars()))
+    return sorted(set(tx.execute(query).scalars().all()))
 
 
 def find(tx: Transaction, case_id: int) -> Dossier | None:
