@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pydicom import Dataset
@@ -67,6 +67,7 @@ class ReportedStudy:
     report_id: str
     supersedes_report_id: str | None = None
     withdrawn: bool = False
+    _stated: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         is_study = self.headers or re.fullmatch(r"\d+(\.\d+)+", self.verdict["key"])
@@ -112,8 +113,10 @@ class ReportedStudy:
 
     def stated(self, keyword: str) -> str:
         """A study's or patient's attribute, from the first image that has it."""
-        found = (value(self.headers[input_id], keyword) for input_id in sorted(self.headers))
-        return next(filter(None, found), "")
+        if keyword not in self._stated:
+            found = (value(self.headers[input_id], keyword) for input_id in sorted(self.headers))
+            self._stated[keyword] = next(filter(None, found), "")
+        return self._stated[keyword]
 
     @property
     def uid(self) -> str:
