@@ -35,7 +35,7 @@ from fisherline_workers.process import process_count
 OWN_LEDGER = "ledger"
 POLL_SECONDS = (0.02, 0.25)  # at first, and in a long wait
 CASES_WATCHED = 2000
-CASES_A_READ = 1000
+CASES_A_READ = 250
 
 
 def screen_paths(

@@ -86,7 +86,7 @@ def _split(path: Path, text: TextFile, roles: frozenset[str], folder: Path | Non
         return None
     (line, header), separator = max(found, key=lambda each: len(each[0][1]))
     _check_width(path, header)
-    if text.count("\n" if "\n" in head[0] else "\r") * len(header) > MAX_TABLE_CELLS:
+    if text.has_more_than(MAX_TABLE_CELLS // len(header), "\n" if "\n" in head[0] else "\r"):
         raise Refused(path, f"has over {MAX_TABLE_CELLS:,} cells, empty rows included. Split it.")
     first_row = next((row for _, row in _head_rows(head[line:], separator) if any(row)), [])
     above = b"".join(encoded[:line])

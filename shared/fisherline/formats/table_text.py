@@ -32,9 +32,11 @@ class TextFile:
     def head(self, lines: int) -> list[bytes]:
         return next(self._utf8(), b"").splitlines(keepends=True)[:lines]
 
-    def count(self, character: str) -> int:
+    def has_more_than(self, limit: int, character: str) -> bool:
+        if self._file.seek(0, io.SEEK_END) <= limit:
+            return False
         reads = (np.frombuffer(each, np.uint8) for each in self._utf8())
-        return sum(int(np.count_nonzero(each == ord(character))) for each in reads)
+        return sum(int(np.count_nonzero(each == ord(character))) for each in reads) > limit
 
     def pieces(self, skip: int) -> Iterator[bytearray]:
         """All but the first `skip` bytes of the head, a block at a time."""
