@@ -1,14 +1,16 @@
 """A multipart body as files, streamed to disk in constant memory."""
 
 import errno
+from contextlib import closing
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
 
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.errors import FisherlineError
 from fisherline.formats.folders import MAX_FOLDER_DEPTH
+from fisherline_services.ingest.spool import HashedFile
 
 MAX_FILES_A_BODY = 10_000
 MAX_PART_HEADER_BYTES = 8192
@@ -33,10 +35,10 @@ class BodyFiles:
     def __init__(
         self, folder: Path, content_type: str | None, name: str = "", *, keep_names: bool = True
     ) -> None:
-        self.paths: list[Path] = []  # the files that are whole
+        self.whole: dict[Path, Hashes] = {}  # the files that have ended
         self._folder = folder
         self._keep_names = keep_names
-        self._file: BinaryIO | None = None
+        self._file: HashedFile | None = None
         self._headers = bytearray()
         self._ended = False
         self._parser = None
@@ -59,11 +61,11 @@ class BodyFiles:
         except FormParserError as error:
             raise BadBody(f"The multipart body is malformed: {error}") from error
 
-    def finish(self) -> list[Path]:
+    def finish(self) -> dict[Path, Hashes]:
         if self._parser and not self._ended:
             raise BadBody("The multipart body ends before its closing boundary.")
         self._end_file()
-        return self.paths
+        return self.whole
 
     def _new_parser(self, boundary: bytes) -> MultipartParser:
         try:
@@ -83,9 +85,9 @@ class BodyFiles:
             raise BadBody(f"The multipart boundary cannot be used: {error}") from error
 
     def _begin_file(self, name: str) -> None:
-        if len(self.paths) == MAX_FILES_A_BODY:
+        if len(self.whole) == MAX_FILES_A_BODY:
             raise BodyTooLarge(f"The body has over {MAX_FILES_A_BODY:,} files.")
-        name = name if name and self._keep_names else f"part-{len(self.paths) + 1}"
+        name = name if name and self._keep_names else f"part-{len(self.whole) + 1}"
         steps = PurePosixPath(name.replace("\\", "/").lstrip("/")).parts
         bad_name = BadBody(f"The file name {name!r} is repeated or not a plain path.")
         if ".." in steps or "\0" in name:
@@ -95,7 +97,7 @@ class BodyFiles:
         path = self._folder.joinpath(*steps)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("xb")
+            self._file = HashedFile(path)
         except OSError as error:
             if error.errno in _BAD_NAME:
                 raise bad_name from error
@@ -104,8 +106,8 @@ class BodyFiles:
     def _end_file(self) -> None:
         file, self._file = self._file, None
         if file:
-            file.close()
-            self.paths.append(Path(file.name))
+            with closing(file):
+                self.whole[file.path] = file.hashes()
 
     def _header(self, piece: bytes) -> None:
         self._headers += piece

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fastapi import HTTPException, Request
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.errors import disk_errors
 from fisherline_services.ingest.multipart_files import BadBody, BodyFiles, BodyTooLarge
 
@@ -17,7 +18,7 @@ def declared_bytes(request: Request, limit_mb: int) -> int:
 
 async def save_files(
     request: Request, folder: Path, limit_mb: int, name: str = "", *, keep_names: bool = True
-) -> list[Path]:
+) -> dict[Path, Hashes]:
     """Save each part of a multipart body under its file name, or a plain body under `name`."""
     content_type, received = request.headers.get("content-type"), 0
     try:

@@ -5,8 +5,7 @@ import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fisherline.blobs.hashes import Hasher, Hashes
@@ -18,6 +17,53 @@ _MOST_STEPS_BEHIND = 16
 _PLACE = "The spool folder"
 
 
+class HashedFile:
+    """A new private file, hashed by a second thread that follows, so that its sender never waits.
+
+    `write` it piece by piece, and take its `hashes` before you `close` it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        self._hasher = Hasher()
+        self._follower = ThreadPoolExecutor(1)
+        self._steps: deque[Future[None]] = deque()
+        self._written = self._followed = 0
+
+    def write(self, piece: bytes | memoryview) -> bool:
+        """True about once a megabyte, which is often enough to look at the free space."""
+        self._written += len(piece)
+        while piece:
+            piece = piece[os.write(self._descriptor, piece) :]
+        if self._written - self._followed < _STEP_BYTES:
+            return False
+        steps = self._steps
+        steps.append(self._follower.submit(self._follow, self._followed, self._written))
+        self._followed = self._written
+        while steps and (steps[0].done() or len(steps) > _MOST_STEPS_BEHIND):
+            steps.popleft().result()
+        return True
+
+    def hashes(self) -> Hashes:
+        for step in self._steps:
+            step.result()
+        self._hash(self._followed, self._written)
+        return self._hasher.hashes()
+
+    def close(self) -> None:
+        self._follower.shutdown(cancel_futures=True)
+        os.close(self._descriptor)
+
+    def _follow(self, start: int, end: int) -> None:
+        self._hash(start, end)
+        if hasattr(os, "posix_fadvise"):  # starts the disk, so the sync has little left to do
+            os.posix_fadvise(self._descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
+
+    def _hash(self, start: int, end: int) -> None:
+        self._hasher.update(os.pread(self._descriptor, end - start, start))
+
+
 @contextmanager
 def spooled(
     site: Site, pieces: Iterable[bytes | memoryview], coming_bytes: int = 0
@@ -27,42 +73,16 @@ def spooled(
     Trouble with our disk is `RetryLater`. What `pieces` raises passes through unchanged.
     """
     site.require_space(coming_bytes)
-    path = site.spool / secrets.token_hex(16)
     with disk_errors(_PLACE):
-        file = open(path, "xb+", buffering=0, opener=partial(os.open, mode=0o600))  # noqa: SIM115
+        file = HashedFile(site.spool / secrets.token_hex(16))
     try:
-        with file:
-            hashes = _write(site, file.fileno(), pieces)
-        yield path, hashes
-    finally:
-        path.unlink(missing_ok=True)
-
-
-def _write(site: Site, descriptor: int, pieces: Iterable[bytes | memoryview]) -> Hashes:
-    """A second thread follows behind with the hashes, so that the sender never waits for them."""
-    hasher, written, followed = Hasher(), 0, 0
-
-    def follow(start: int, end: int) -> None:
-        with disk_errors(_PLACE):
-            hasher.update(os.pread(descriptor, end - start, start))
-            if hasattr(os, "posix_fadvise"):  # starts the disk, so the sync has little left to do
-                os.posix_fadvise(descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
-        site.require_space()
-
-    with ThreadPoolExecutor(1) as follower:
-        steps: deque[Future[None]] = deque()
-        for piece in pieces:
-            written += len(piece)
+        with closing(file):
+            for piece in pieces:
+                with disk_errors(_PLACE):
+                    if file.write(piece):
+                        site.require_space()
             with disk_errors(_PLACE):
-                while piece:
-                    piece = piece[os.write(descriptor, piece) :]
-            if written - followed >= _STEP_BYTES:
-                steps.append(follower.submit(follow, followed, written))
-                followed = written
-            if steps and (steps[0].done() or len(steps) > _MOST_STEPS_BEHIND):
-                steps.popleft().result()
-        for step in steps:
-            step.result()
-    with disk_errors(_PLACE):
-        hasher.update(os.pread(descriptor, written - followed, followed))
-    return hasher.hashes()
+                hashes = file.hashes()
+        yield file.path, hashes
+    finally:
+        file.path.unlink(missing_ok=True)

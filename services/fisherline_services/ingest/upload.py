@@ -1,7 +1,7 @@
 """The HTTP upload: anything that `screen` reads, sent as a body or as multipart files."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +9,7 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.domain.arrivals import Disposition
 from fisherline.domain.cases import Kind
 from fisherline.domain.roles import Role
@@ -63,8 +64,8 @@ async def upload(
     name = name or _NAMES.get(request.headers.get("content-type", "").partition(";")[0], "")
     options = Options(kind=kind, mm_per_px=mm_per_px, specimen_column=specimen_column)
     with site.spool_folder(declared_bytes(request, limit_mb)) as folder:
-        paths = await save_files(request, folder, limit_mb, name)
-        dropped = await run_in_threadpool(_take_in, site, folder, paths, options, urgent)
+        files = await save_files(request, folder, limit_mb, name)
+        dropped = await run_in_threadpool(_take_in, site, folder, files, options, urgent)
     refused = sum(each.disposition is Disposition.REFUSED for each in dropped.receipts)
     if refused == len(dropped.receipts):
         response.status_code = 422
@@ -74,11 +75,11 @@ async def upload(
 
 
 def _take_in(
-    site: Site, folder: Path, paths: Sequence[Path], options: Options, urgent: bool
+    site: Site, folder: Path, files: Mapping[Path, Hashes], options: Options, urgent: bool
 ) -> Dropped:
-    intake = Intake(site, "upload", Custody.SPOOLED, urgent=urgent)
+    intake = Intake(site, "upload", Custody.SPOOLED, files, urgent=urgent)
     # A file sent in a folder is found through it, so that fields are grouped into specimens.
-    named = dict.fromkeys(folder / path.relative_to(folder).parts[0] for path in paths)
+    named = dict.fromkeys(folder / path.relative_to(folder).parts[0] for path in files)
     dropped = take_in_files(intake, folder, named, options)
     return replace(dropped, receipts=list(map(_with_remedy, dropped.receipts)))
 

@@ -1,7 +1,8 @@
 """A PACS that speaks QIDO-RS and WADO-RS (PS3.18 10.6 and 10.4)."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,13 +11,13 @@ import httpx
 import orjson
 from pydicom.datadict import keyword_dict
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.domain.cases import Skipped
 from fisherline.errors import RetryLater, disk_errors
 from fisherline.peers.dicom import CONNECT_SECONDS
 from fisherline.site import Site
 from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Pace, add_match, as_text
-from fisherline_services.ingest.dicom_feed.objects import PULLED, read_object
-from fisherline_services.ingest.intake import Custody, Intake
+from fisherline_services.ingest.dicom_feed.objects import batch_intake, read_object
 from fisherline_services.ingest.multipart_files import BadBody, BodyFiles
 
 PAGE_SIZE = 500
@@ -116,23 +117,23 @@ class _Session:
                     taken = size = 0
                     for chunk in response.iter_bytes():
                         files.write(chunk)
-                        size = 0 if files.paths[taken:] else size + len(chunk)
+                        size = 0 if len(files.whole) > taken else size + len(chunk)
                         if size > limit_mb * 2**20:
                             raise BadBody(f"An object is over {limit_mb} MB.")
                         site.require_space()
-                        taken += self._take_in(files.paths[taken:])
-                    self._take_in(files.finish()[taken:])
+                        taken = self._take_in(files.whole, taken)
+                    self._take_in(files.finish(), taken)
             except BadBody as error:
                 raise RetryLater(f"The PACS's answer to WADO-RS cannot be used. {error}") from error
 
-    def _take_in(self, paths: Sequence[Path]) -> int:
+    def _take_in(self, files: Mapping[Path, Hashes], taken: int) -> int:
         """Each as soon as it is whole, so that a broken answer keeps what came before."""
-        for path in paths:
+        for path in islice(files, taken, None):
             found = read_object(self._site, path, f"WADO-RS {path.name}")
             if not isinstance(found, Skipped):
-                Intake(self._site, custody=Custody.SPOOLED, **PULLED).receive([found])
+                batch_intake(self._site, files).receive([found])
             path.unlink()
-        return len(paths)
+        return len(files)
 
     @contextmanager
     def _get(self, service: str, path: str, accept: str) -> Iterator[httpx.Response]:

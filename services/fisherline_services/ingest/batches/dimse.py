@@ -15,7 +15,7 @@ from fisherline.formats.dicom_writing import dataset
 from fisherline.peers.dicom import association, parse_peer
 from fisherline.site import Site
 from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Pace, add_match, as_text
-from fisherline_services.ingest.dicom_feed.objects import PULLED, store
+from fisherline_services.ingest.dicom_feed.objects import store
 from fisherline_services.ingest.dicom_feed.store_stream import divert_stores
 
 _FIND, _MOVE, _GET = (uid.UID(f"1.2.840.10008.5.1.4.1.2.2.{number}") for number in (1, 2, 3))
@@ -59,7 +59,7 @@ class DimsePacs:
     def session(self) -> Iterator["_Session"]:
         ae_title = self._site.settings.ingest.ae_title
         classes = {str(each.abstract_syntax) for each in self._storage}
-        take = partial(store, self._site, **PULLED)
+        take = partial(store, self._site, pulled=True)
         with association(
             self._peer,
             ae_title,
@@ -130,5 +130,6 @@ def _storage_contexts() -> list[PresentationContext]:
 
 def _failure(service: str, code: int | None) -> str:
     if code is None:
-        return f"The PACS dropped the association or fell silent during {service}."
+        cause = f"The PACS dropped the association or fell silent during {service}."
+        return f"{cause} Check that it knows our AE title."
     return f"The PACS answered {service} with status {code:04X}. See its log."

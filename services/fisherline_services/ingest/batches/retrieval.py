@@ -11,8 +11,7 @@ from fisherline.ledger import pulls
 from fisherline.ledger.pulls import Holdings
 from fisherline.site import Site
 from fisherline_services.ingest.batches.pacs import Level, Match, Session
-from fisherline_services.ingest.dicom_feed.objects import PULLED
-from fisherline_services.ingest.intake import Custody, Intake
+from fisherline_services.ingest.dicom_feed.objects import batch_intake
 
 _NOT_RETRIEVED = "The PACS lists this image but did not send it. See its batch."
 
@@ -45,7 +44,7 @@ class StudyPull:
         """Enter them as damaged, so that what did come cannot pass for the whole study."""
         holdings = self._holdings()
         if holdings.whole:
-            Intake(self.site, custody=Custody.SPOOLED, **PULLED).receive(
+            batch_intake(self.site).receive(
                 Submission(
                     Kind.MAMMOGRAPHY,
                     self.uid,

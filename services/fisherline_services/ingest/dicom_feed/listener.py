@@ -22,7 +22,6 @@ from fisherline_services.ingest.dicom_feed.objects import store
 from fisherline_services.ingest.dicom_feed.store_stream import divert_stores
 from fisherline_services.web import listen
 
-FEED = "dicom"
 _CALLING_AE_UNKNOWN = (1, 1, 3)  # result, source and reason of A-ASSOCIATE-RJ
 
 
@@ -100,7 +99,7 @@ class _Caller(RequestHandler):
         association.bind(evt.EVT_REQUESTED, self._negotiate)
         association.bind(evt.EVT_REJECTED, self._log_rejection)
         association.bind(evt.EVT_CONN_CLOSE, _stop_waiting_for_a_request)
-        serve = partial(store, self.server.site, feed=FEED)
+        serve = partial(store, self.server.site)
         divert_stores(
             association,
             lambda request, data: serve(

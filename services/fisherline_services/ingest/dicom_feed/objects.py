@@ -1,11 +1,11 @@
 """From a DICOM object in the spool to intake, and the answer that its sender gets."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.domain.arrivals import Disposition
 from fisherline.domain.cases import Skipped, Submission
 from fisherline.domain.lifecycle import Patience
@@ -22,15 +22,25 @@ from fisherline_services.ingest.intake import Custody, Intake
 from fisherline_services.ingest.spool import spooled
 
 # The batch freezes a study when it is all in. The day is for a batch that never comes back.
-PULLED: dict[str, Any] = {"feed": "batch", "eager": False, "patience": Patience(86_400, 86_400)}
+_UNTIL_PULLED = Patience(86_400, 86_400)
+
+
+def batch_intake(site: Site, hashes: Mapping[Path, Hashes] | None = None) -> Intake:
+    """For objects that a nightly batch asked for."""
+    return Intake(site, "batch", Custody.SPOOLED, hashes, patience=_UNTIL_PULLED, eager=False)
 
 
 def store(
-    site: Site, request: StoreRequest, data_set: Iterator[memoryview], **terms: Any
+    site: Site,
+    request: StoreRequest,
+    data_set: Iterator[memoryview],
+    *,
+    pulled: bool = False,
+    urgent: bool = False,
 ) -> Answer:
     """Serve one C-STORE. Success means that the object is on disk and in the ledger."""
     try:
-        return _store(site, request, data_set, terms)
+        return _store(site, request, data_set, pulled, urgent)
     except RetryLater as error:
         log.warning("object turned away", error=error)
         return Answer(Status.OUT_OF_RESOURCES, "Cannot store just now. Send it again later.")
@@ -61,7 +71,7 @@ def answer_to(receipt: Receipt) -> Answer:
 
 
 def _store(
-    site: Site, request: StoreRequest, data_set: Iterator[memoryview], terms: dict[str, Any]
+    site: Site, request: StoreRequest, data_set: Iterator[memoryview], pulled: bool, urgent: bool
 ) -> Answer:
     source = request.sop_instance.decode("ascii", "replace").strip("\0 ")
     pieces = _limited(data_set, site.settings.ingest.dicom.max_object_mb, source)
@@ -73,9 +83,10 @@ def _store(
             found, hashes = too_large, {}
         if isinstance(found, Skipped):
             return Answer()
-        if isinstance(found, Submission) and _was_moved_here(site, found):
-            terms = PULLED
-        intake = Intake(site, custody=Custody.SPOOLED, hashes=hashes, **terms)
+        if pulled or (isinstance(found, Submission) and _was_moved_here(site, found)):
+            intake = batch_intake(site, hashes)
+        else:
+            intake = Intake(site, "dicom", Custody.SPOOLED, hashes, urgent=urgent)
         return answer_to(intake.receive([found])[0])
 
 

@@ -1,6 +1,6 @@
 """DICOMweb's Store transaction, STOW-RS (PS3.18 10.5)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydicom import Dataset
 from python_multipart.multipart import parse_options_header
 
+from fisherline.blobs.hashes import Hashes
 from fisherline.domain.cases import Skipped, Submission
 from fisherline.domain.roles import Role
 from fisherline.errors import Refused
@@ -52,10 +53,10 @@ async def store_study(
         raise HTTPException(415, f"Send {_BODY}.")
     limit_mb = site.settings.ingest.max_upload_mb
     with site.spool_folder(declared_bytes(request, limit_mb)) as folder:
-        paths = await save_files(request, folder, limit_mb, keep_names=False)
-        if not paths:
+        files = await save_files(request, folder, limit_mb, keep_names=False)
+        if not files:
             raise HTTPException(400, "The request holds no instance.")
-        answer = await run_in_threadpool(_take_in, site, paths, study, urgent)
+        answer = await run_in_threadpool(_take_in, site, files, study, urgent)
     failed = "FailedSOPSequence" in answer or "OtherFailuresSequence" in answer
     code = 200 if not failed else 202 if "ReferencedSOPSequence" in answer else 409
     accept = request.headers.get("accept", "")
@@ -65,11 +66,11 @@ async def store_study(
     return Response(answer.to_json(), code, media_type=_JSON)
 
 
-def _take_in(site: Site, paths: Sequence[Path], study: str, urgent: bool) -> Dataset:
+def _take_in(site: Site, files: Mapping[Path, Hashes], study: str, urgent: bool) -> Dataset:
     """The Store Instances Response (PS3.18 annex I)."""
     items: list[Dataset] = []
     offered: list[tuple[Dataset, Submission | Refused]] = []
-    for path in paths:
+    for path in files:
         item, its_study = _identify(path)
         items.append(item)
         source = item.get("ReferencedSOPInstanceUID", path.name)
@@ -79,7 +80,7 @@ def _take_in(site: Site, paths: Sequence[Path], study: str, urgent: bool) -> Dat
             found = Refused(source, "It is not of the study that the request's URL names.")
         if not isinstance(found, Skipped):
             offered.append((item, found))
-    intake = Intake(site, "stow", Custody.SPOOLED, urgent=urgent)
+    intake = Intake(site, "stow", Custody.SPOOLED, files, urgent=urgent)
     receipts = intake.receive(found for _, found in offered)
     for (item, _), receipt in zip(offered, receipts, strict=True):
         if status := answer_to(receipt).status:
