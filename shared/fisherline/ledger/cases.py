@@ -52,10 +52,6 @@ def set_patient(tx: Transaction, case_id: int, patient: Patient) -> None:
     tx.execute(update(cases).where(cases.c.id == case_id).values(patient_columns(patient)))
 
 
-def find(tx: Transaction, case_id: int) -> CaseRow | None:
-    return tx.execute(select(cases).where(cases.c.id == case_id)).one_or_none()
-
-
 def lock(tx: Transaction, which: ColumnElement[bool]) -> list[CaseRow]:
     return list(tx.execute(locking(which)))
 

@@ -132,11 +132,6 @@ def find(tx: Transaction, *which: ColumnElement[bool], limit: int | None = None)
     return [Found(row["case_id"], row["run_id"], _verdict(row)) for row in rows]
 
 
-def by_id(tx: Transaction, verdict_id: int) -> Found:
-    (found,) = find(tx, verdicts.c.id == verdict_id)
-    return found
-
-
 def page(
     tx: Transaction,
     *,
@@ -150,7 +145,8 @@ def page(
     """Current verdicts with ids above `after`; with `history`, superseded and withdrawn too."""
     which = [verdicts.c.id > after, ~verdicts.c.shadow, ~cases.c.canary]
     if not history:
-        which += [cases.c.verdict_id == verdicts.c.id, cases.c.state != State.WITHDRAWN]
+        # Only its latest passes. With `==`, PostgreSQL would read every case for each page.
+        which += [cases.c.verdict_id <= verdicts.c.id, cases.c.state != State.WITHDRAWN]
     if key is not None:
         which += [cases.c.kind.in_(list(Kind)), cases.c.key == key]
     if kind:

@@ -86,7 +86,7 @@ def load_settings(config: Path | None = None) -> Settings:
         values = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
     except OSError as error:
         raise Refused(config, f"cannot be read: {error.strerror}.") from error
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise Refused(config, f"is not TOML in UTF-8: {error}.") from error
     try:
         return Settings(**values)
