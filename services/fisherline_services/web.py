@@ -115,6 +115,8 @@ def new_app(
         docs_url=None,
         redoc_url=None,
         max_body_size=max_body_bytes,
+        # Its spans and logs would carry queries and error messages, which may name patients.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.site = site
     app.state.wrong_tokens = WrongTokens(site.ledger.clock)
