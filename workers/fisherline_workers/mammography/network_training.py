@@ -3,10 +3,11 @@
 import io
 import warnings
 from collections.abc import Sequence
-from itertools import compress
 
+import cv2
 import numpy as np
 import torch
+from sklearn.utils.parallel import Parallel, delayed
 from torch import nn
 from torch.nn import functional
 
@@ -16,9 +17,10 @@ from fisherline_workers.mammography.dataset import LabelledCase
 from fisherline_workers.mammography.networks import TRAITS, Networks, fingerprint
 
 NETWORKS = 5
-STEPS = 4000
+STEPS = 12_000
 BATCH = 24
 PEAK_RATE = 5e-3
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Sequential:
@@ -48,7 +50,7 @@ class HeatMap(nn.Module):  # type: ignore[misc]
 
 
 def _stack(crops: Sequence[Crop], name: str) -> torch.Tensor:
-    return torch.from_numpy(np.stack([getattr(crop, name) for crop in crops]))
+    return torch.from_numpy(np.stack([getattr(crop, name) for crop in crops])).to(DEVICE)
 
 
 def _loss(output: torch.Tensor, crops: Sequence[Crop]) -> torch.Tensor:
@@ -67,12 +69,15 @@ def _loss(output: torch.Tensor, crops: Sequence[Crop]) -> torch.Tensor:
     return (total + 0.15 * traits[:, 0].sum()) / len(crops)
 
 
-def train_network(examples: Sequence[Example], seed: int, steps: int = STEPS) -> bytes:
+def train_network(cases: Sequence[LabelledCase], seed: int, steps: int) -> bytes:
     """One network, as an ONNX graph."""
+    examples = [Example.of(*each) for case in cases for each in case.views(left_out=[])]
     torch.manual_seed(seed)
     torch.set_num_threads(1)  # the weights would depend on the number of threads
+    cv2.setNumThreads(1)
     torch.set_flush_denormal(True)
-    network = HeatMap().to(memory_format=torch.channels_last)
+    torch.backends.cudnn.deterministic = True
+    network = HeatMap().to(DEVICE, memory_format=torch.channels_last)
     sampler = Sampler(examples, np.random.default_rng(seed))
     kernels = [p for name, p in network.named_parameters() if _is_inner_kernel(name, p)]
     others = [p for name, p in network.named_parameters() if not _is_inner_kernel(name, p)]
@@ -92,11 +97,11 @@ def train_network(examples: Sequence[Example], seed: int, steps: int = STEPS) ->
         adam.param_groups[0]["lr"] = rate
         adam.step()
         _muon_step(kernels, momenta, rate)
-        false = output[:, 0].detach().sigmoid().numpy() * np.stack([crop.clear for crop in crops])
-        for crop, cells in zip(crops, false, strict=True):
+        false = output[:, 0].detach().sigmoid() * _stack(crops, "clear")
+        for crop, cells in zip(crops, false.cpu().numpy(), strict=True):
             if cells.max() > 0.3:
                 sampler.remember_mistake(crop, *divmod(int(cells.argmax()), len(cells)))
-    return _export(network.eval())
+    return _export(network.cpu().eval())
 
 
 def _is_inner_kernel(name: str, parameter: torch.Tensor) -> bool:
@@ -139,18 +144,20 @@ def _export(network: HeatMap) -> bytes:
 
 
 def train_networks(cases: Sequence[LabelledCase], seed: int = 0, steps: int = STEPS) -> Networks:
-    """`NETWORKS` of them, each leaving out every fifth fold. Takes minutes for each."""
+    """`NETWORKS` of them, each leaving out every fifth fold, and each on a core of its own."""
     folds = sorted({case.fold for case in cases})
-    examples, strangers = [], []
+    stranger = {fold: index % NETWORKS for index, fold in enumerate(folds)}
+    fingerprints, left_out_by, with_masses = [], [], set()
     for case in cases:
         for image, view in case.views(left_out=[]):
-            examples.append(Example.of(image, view))
-            strangers.append(folds.index(case.fold) % NETWORKS)
-    left_out_by = np.array(strangers, np.uint8)
-    if len({k for k, each in zip(strangers, examples, strict=True) if len(each.masses)}) < 2:
+            fingerprints.append(fingerprint(view.breast))
+            left_out_by.append(stranger[case.fold])
+            if (image.labels != "normal").any():
+                with_masses.add(stranger[case.fold])
+    if len(with_masses) < 2:
         raise FisherlineError("Networks need masses in at least two folds. Add cases.")
-    graphs = [
-        train_network(list(compress(examples, left_out_by != index)), seed + index, steps)
+    graphs = Parallel(min(NETWORKS, cv2.getNumberOfCPUs()))(
+        delayed(train_network)([c for c in cases if stranger[c.fold] != index], seed + index, steps)
         for index in range(min(NETWORKS, len(folds)))
-    ]
-    return Networks(graphs, np.array([fingerprint(each.breast) for each in examples]), left_out_by)
+    )
+    return Networks(graphs, np.array(fingerprints), np.array(left_out_by, np.uint8))

@@ -138,7 +138,7 @@ def _train(
     if retrain:
         from fisherline_workers.mammography.network_training import train_networks
 
-        print("Training the networks, which takes several minutes each.", file=sys.stderr)
+        print("Training the networks. Without a GPU, allow half an hour each.", file=sys.stderr)
         networks = train_networks(cases, seed)
     return training.train(
         cases,
