@@ -133,7 +133,7 @@ def _train(
     if retrain and method is not Method.DEFAULT:
         raise typer.BadParameter(f"{method} has no networks.", param_hint="--retrain-networks")
     if retrain and not (find_spec("torch") and find_spec("onnx")):
-        raise FisherlineError("--retrain-networks needs `pip install 'fisherline[training]'`.")
+        raise FisherlineError("--retrain-networks needs Fisherline's extra `training`. Install it.")
     cases, networks = read_cases(manifest, seed), None
     if retrain:
         from fisherline_workers.mammography.network_training import train_networks
