@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fisherline.domain.cases import Format, Kind, Submission
-from fisherline.errors import Refused
+from fisherline.errors import Refused, RetryLater
 from fisherline.formats.sources import Options, discover
 from fisherline.formats.tables import TABLE_SUFFIXES
 from fisherline.ledger import watched_files
@@ -19,6 +19,7 @@ from fisherline.site import Site
 from fisherline_services.ingest.dropped_files import relative_to
 from fisherline_services.ingest.duty import on_duty
 from fisherline_services.ingest.intake import Custody, Intake
+from fisherline_services.ingest.watched.findings import Findings
 from fisherline_services.ingest.watched.stillness import Stillness, name_in
 from fisherline_services.running import repeating
 
@@ -28,6 +29,7 @@ _REST_FOR_EACH_SECOND_OF_LISTING = 10
 
 class Watcher:
     def __init__(self, site: Site, settings: WatchedFolder) -> None:
+        self._site = site
         self._ledger = site.ledger
         self._settle_seconds = settings.settle_seconds
         self._folder = folder = Path(os.path.normpath(settings.path))
@@ -37,6 +39,7 @@ class Watcher:
             mm_per_px=settings.mm_per_px,
             specimen_column=settings.specimen_column,
             confine_to=folder,
+            scratch=site.spool,
         )
         self._files = Stillness(folder)
         self._read: dict[str, Read] = {}  # the ledger's record, as of our last turn
@@ -94,11 +97,8 @@ class Watcher:
 
     def _take(self, name: str) -> list[str]:
         """Take a file in unless it must wait. Either way, return the files that it is made of."""
-        try:
-            found = list(self._discover(name))
-        except Exception as error:  # noqa: BLE001 - or one odd file would block all after it
-            log.error("a watched file could not be read", error=error)
-            found = [Refused(name, "Reading it ended in an internal error. See Fisherline's log.")]
+        findings = self._findings(name)
+        found = findings.described
         parts = [name, *(self._part(each, name) for each in found)]
         parts = list(dict.fromkeys(parts))
         files = self._files
@@ -112,7 +112,7 @@ class Watcher:
         is_new = self._is_unread(name)
         self._intake.receive(
             relative_to(self._folder, each)
-            for each in found
+            for each in findings
             if is_new or self._is_unread(self._part(each, name))
         )
         read = {part: Read(files.versions.get(part, ""), name) for part in parts}
@@ -120,6 +120,17 @@ class Watcher:
             watched_files.remember(tx, str(self._folder), read)
         self._read |= read
         return parts
+
+    def _findings(self, name: str) -> Findings:
+        self._site.require_space()
+        try:
+            return Findings(self._discover(name), self._site.spool)
+        except RetryLater:
+            raise
+        except Exception as error:  # noqa: BLE001 - or one odd file would block all after it
+            log.error("a watched file could not be read", error=error)
+            cause = "Reading it ended in an internal error. See Fisherline's log."
+            return Findings([Refused(name, cause)], self._site.spool)
 
     def _discover(self, name: str) -> Iterator[Submission | Refused]:
         """The fields in a subfolder are one specimen, which has the subfolder's path as its id."""
