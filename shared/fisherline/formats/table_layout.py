@@ -36,8 +36,8 @@ _QUOTED_BYTES = 2**20  # Arrow gives up on a quotation that stays open for much 
 _ROWS_COMPARED = 6
 _HEAD_ROWS = MAX_TITLE_ROWS + 1
 _BYTES_A_CELL = 16  # roughly, for rows that come one by one
-_OPEN_QUOTE = "a quotation mark that is never closed. Remove it."
 _MANY_MEASUREMENTS = 8
+_LINE_BREAK = re.compile(r"[\r\n]")
 _WORD = re.compile(r"(?!NA$|NaN$)[^\W\d]")
 _CLEAR_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d{1,2}|\d{4,}))")
 
@@ -61,9 +61,10 @@ def read_grid(path: Path, expected: Sequence[str], scratch: Path | None) -> Grid
     except OSError as error:
         raise Refused(path, f"cannot be read: {error.strerror}.") from None
     except csv.Error:
-        raise Refused(path, f"has {_OPEN_QUOTE}") from None
+        raise Refused(path, "has a quotation mark that is never closed. Remove it.") from None
     if grid is None:
-        raise Unrelated(path, f'has no header row with a column such as "{expected[0]}".')
+        cause = f'has no header row with a column such as "{expected[0]}"'
+        raise Unrelated(path, f"{cause} in its first {_HEAD_ROWS} rows.")
     return grid
 
 
@@ -175,6 +176,8 @@ def _split_evenly(
             ),
             conversion,
         )
+        if quoted and len(cells) < len(piece.splitlines()):
+            raise pa.ArrowInvalid("Stray quotation marks may have swallowed rows.")
         yield from cells.combine_chunks().to_batches()
 
 
@@ -202,8 +205,9 @@ def _even_out(
             if any(cell.strip() for cell in row[width:]):
                 cause = f"line {line} has {len(row)} cells, but the header has {width}."
                 raise refusal(path, f'{cause} Put quotes around values that hold "{separator}".')
-            if row and separator and _swallowed_rows(row[-1], separator, width):
-                raise refusal(path, f"line {line} has {_OPEN_QUOTE}")
+            if separator and _has_swallowed_rows(row, separator, width):
+                cause = f"line {line} has a quotation mark that runs on into the rows below."
+                raise refusal(path, f"{cause} Remove it, or the line breaks in that cell.")
             row[:] = row[:width] + [""] * (width - len(row))
         columns = [
             pa.array([cell or None for cell in cells], pa.string())
@@ -223,8 +227,11 @@ def _even_out(
     return Grid(header, blocks or [block([], range(0))], scratch, separator)
 
 
-def _swallowed_rows(cell: str, separator: str, width: int) -> bool:
-    return any(line.count(separator) >= width - 1 for line in cell.splitlines()[1:])
+def _has_swallowed_rows(row: list[str], separator: str, width: int) -> bool:
+    """Whether a cell runs over a line break, and holds as many separators as a whole row."""
+    if "".join(row).isprintable():
+        return False
+    return any(cell.count(separator) >= width - 1 and _LINE_BREAK.search(cell) for cell in row)
 
 
 def _read_workbook(path: Path, roles: frozenset[str], folder: Path | None) -> Grid | None:

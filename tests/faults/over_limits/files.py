@@ -239,8 +239,12 @@ LIMITS = {
         lambda p: read_model(zipped(p / "m", {"model.json": [b"[" * MB]})),
     ),
     "title rows": (
-        "no header row",
+        "first 51 rows",
         lambda p: causes(write(p / "t.csv", "Title\n" * 10**5 + "specimen,area\nA,1\n")),
+    ),
+    "table line": (
+        "line of over 16 MiB",
+        lambda p: causes(write(p / "t.csv", "specimen,area\nA,1\nB," + "1" * 2**25)),
     ),
     "table patient id": (
         "256 characters",
