@@ -118,10 +118,10 @@ def reading(stack):
 
 def uploading_tables(stack):
     def milliseconds(count):
-        table = rig.new_table(stack.folder, count).read_bytes()
+        table = rig.new_table(stack.folder, count)
         os.sync()
         started = time.perf_counter()
-        answer = stack.ingest.post("/api/v1/inputs?name=cells.csv", content=table)
+        answer = rig.upload(stack, table)
         taken = time.perf_counter() - started
         assert [each["disposition"] for each in answer.json()["receipts"]] == ["added"] * count
         return 1000 * taken

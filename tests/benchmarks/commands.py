@@ -32,6 +32,10 @@ def run(folder, *arguments, **environment):
     return time.perf_counter() - started, int(peak_kb) / 1024
 
 
+def written(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*.nb?")}
+
+
 def tenfold(name, size, measure):
     (small_s, small_mb), (large_s, large_mb) = measure(size), measure(10 * size)
     name, peer = name.format(f"{10 * size:,}"), f"{size:,} of them"
@@ -67,7 +71,9 @@ def figures() -> Iterator[Figure]:
 
         yield Figure("`--help`", min(run(folder, "--help")[0] for _ in range(3)), "s")
         cache = {"NUMBA_CACHE_DIR": str(folder / "numba")}
-        first, second = (screen(*study.paths, **cache)[0] for _ in range(2))
+        first, compiled = screen(*study.paths, **cache)[0], written(folder / "numba")
+        second = screen(*study.paths, **cache)[0]
+        assert compiled and written(folder / "numba") == compiled, "the second run compiled"
         yield Figure(
             "`screen` one full-size study, second run", second, "s", "first, compiling", first
         )

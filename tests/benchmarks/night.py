@@ -56,8 +56,7 @@ class Night:
         return studies
 
     def upload(self, specimens):
-        table = rig.new_table(self.stack.folder, specimens).read_bytes()
-        self.stack.ingest.post("/api/v1/inputs?name=night.csv", content=table).raise_for_status()
+        rig.upload(self.stack, rig.new_table(self.stack.folder, specimens))
         return specimens
 
     def stage(self, name, send):

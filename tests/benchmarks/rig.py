@@ -51,6 +51,12 @@ def new_table(folder, specimens, labelled=False):
     return path
 
 
+def upload(stack, table):
+    """From the file, since httpx takes quadratic time to send a large body from memory."""
+    with table.open("rb") as body:
+        return stack.ingest.post("/api/v1/inputs?name=cells.csv", content=body).raise_for_status()
+
+
 def new_studies(views, folder, studies):
     """The same four views under new UIDs, so that no receiver has seen them."""
     paths = []

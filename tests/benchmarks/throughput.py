@@ -8,8 +8,9 @@ import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 
 import pydicom
@@ -33,16 +34,17 @@ STUDIES = 80  # the same four files under different keys, so that the disk is no
 SPECIMENS = 4000
 
 
-def rate(count, work, rounds=ROUNDS):
-    """Of the median round. `work` prepares a round, and returns the part that is timed."""
-    rates = []
-    for _ in range(rounds):
-        timed = work()
-        os.sync()
-        started = time.perf_counter()
-        timed()
-        rates.append(count / (time.perf_counter() - started))
-    return statistics.median(rates)
+def rate(count, timed):
+    os.sync()
+    started = time.perf_counter()
+    timed()
+    return count / (time.perf_counter() - started)
+
+
+def rates(count, *works):
+    """The median of each, in rounds that take turns. A work returns the part that is timed."""
+    rounds = [[rate(count, work()) for work in works] for _ in range(ROUNDS)]
+    return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
 @cache
@@ -54,12 +56,13 @@ def screen_bare(inputs):
     return pipeline().screen(inputs).outcome
 
 
-def bare_rate(views):
+@contextmanager
+def bare_pipeline(views):
     studies = [[each.input for each in views]] * STUDIES
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(2, spawn, confine, (WorkerSettings(),)) as pool:
         list(pool.map(screen_bare, studies[:8]))
-        return rate(STUDIES, lambda: lambda: list(pool.map(screen_bare, studies)))
+        yield lambda: lambda: list(pool.map(screen_bare, studies))
 
 
 def until_decided(stack, count, begin):
@@ -67,6 +70,8 @@ def until_decided(stack, count, begin):
 
     def timed():
         begin()
+        while rig.verdict_count(stack.site) < total - count / 4:
+            time.sleep(0.25)  # asking often would take the workers' time
         rig.wait_for_verdicts(stack.site, total)
 
     return timed
@@ -86,11 +91,13 @@ def mammograms(stack):
         return until_decided(stack, STUDIES, queue)
 
     stack.start("worker")
+    second = stack.start("worker")
     until_decided(stack, STUDIES, lambda: intake.receive(arrivals))()
-    one = rate(STUDIES, screen_stored)
+    with bare_pipeline(views) as screen_barely:
+        two, bare = rates(STUDIES, screen_stored, screen_barely)
+    second.stop()
+    (one,) = rates(STUDIES, screen_stored)
     stack.start("worker")
-    screen_stored()()
-    two, bare = rate(STUDIES, screen_stored), bare_rate(views)
     name, unit = "Full-size studies, queued to committed verdict", "studies/s"
     yield Figure(name, two, unit, "bare pipeline, same cores", bare)
     yield Figure("The same, two workers", two, unit, "one worker", one)
@@ -108,7 +115,7 @@ def stock_celery_rate(stack):
 
     try:
         run(100)
-        return rate(SPECIMENS, lambda: lambda: run(SPECIMENS))
+        return rates(SPECIMENS, lambda: lambda: run(SPECIMENS))[0]
     finally:
         worker.kill()
 
@@ -124,12 +131,9 @@ def specimens(stack):
         return until_decided(stack, SPECIMENS, uploading(stack, SPECIMENS))
 
     from_upload()()
-    ours = {
-        "intake": rate(SPECIMENS, from_intake),
-        "upload of their CSV": rate(SPECIMENS, from_upload),
-    }
+    ours = rates(SPECIMENS, from_intake, from_upload)
     stock = stock_celery_rate(stack)
-    for start, value in ours.items():
+    for start, value in zip(("intake", "upload of their CSV"), ours, strict=True):
         name = f"Table specimens, from {start} to committed verdict"
         yield Figure(name, value, "cases/s", "stock Celery, empty tasks", stock)
 
@@ -145,9 +149,7 @@ def tenfold(name, size, send):
                 "a worker": stack.start("worker", "--workers", "2"),
             }
             until_decided(stack, size // 4, send(stack, size // 4))()
-            seconds.append(
-                count / rate(count, partial(until_decided, stack, count, send(stack, count)), 1)
-            )
+            seconds.append(1 / rate(1, until_decided(stack, count, send(stack, count))))
             megabytes.append({who: rig.peak_mb(part) for who, part in parts.items()})
     peer = f"{size:,} of them"
     yield Figure(
@@ -158,8 +160,8 @@ def tenfold(name, size, send):
 
 
 def uploading(stack, count):
-    table = rig.new_table(stack.folder, count).read_bytes()
-    return lambda: stack.ingest.post("/api/v1/inputs?name=cells.csv", content=table)
+    table = rig.new_table(stack.folder, count)
+    return lambda: rig.upload(stack, table)
 
 
 def pushing(stack, count):

@@ -16,7 +16,6 @@ from fisherline_services.cli.terminal import command_line_actor
 from fisherline_services.ingest.batches.puller import Puller
 from fisherline_services.ingest.dicom_feed.listener import Listener
 from fisherline_services.ingest.dispatch import Dispatcher
-from fisherline_services.ingest.service import DISPATCH_SECONDS
 from fisherline_services.running import Part, repeating
 
 _LOOK_SECONDS = 0.5
@@ -26,7 +25,7 @@ def run(site: Site, days: Sequence[date], wait_seconds: float) -> list[Batch]:
     """The batches as they stand at the end. Running services share the work, and finish it."""
     parts: dict[str, Part] = {
         "batches": Puller(site, frozenset(days)).serve,
-        "dispatch": repeating(Dispatcher(site).tick, DISPATCH_SECONDS),
+        **Dispatcher(site).parts(),
         "progress": _stop_when_finished(site, days, wait_seconds),
     }
     if not site.settings.broker_url:

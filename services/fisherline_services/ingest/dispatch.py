@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import Priority
 from fisherline.ledger import cases, pulls, runs, workers
+from fisherline.ledger.transaction import Transaction
 from fisherline.logs import log
 from fisherline.site import Site
+from fisherline_services.running import Part, repeating
 
 if TYPE_CHECKING:
     from fisherline.broker import Broker
 
 CASES_FROZEN_AT_ONCE = 1000
+PUBLISH_EVERY_SECONDS = 0.2
 # The backlog stays in the ledger, where it keeps its order and survives the loss of Redis.
 MAX_QUEUE_DEPTH = 200
 # How long after publishing an unclaimed run is taken for lost.
@@ -34,8 +37,20 @@ class Dispatcher:
 
             self._broker = broker.Broker(site.settings)
 
-    def tick(self) -> bool:
-        """One round. True if there may be more to do at once."""
+    def parts(self) -> dict[str, Part]:
+        """Only publishing is waited for, so only that is done at short notice."""
+        parts = {"timers": repeating(self._mind_timers, min(1, self._lease_seconds / 10))}
+        if self._broker:
+            parts["dispatch"] = repeating(self._publish, PUBLISH_EVERY_SECONDS)
+        return parts
+
+    def tick(self) -> None:
+        """One round of both parts."""
+        self._mind_timers()
+        self._publish()
+
+    def _mind_timers(self) -> bool:
+        """True if there may be more to do at once."""
         with self._ledger.write() as tx:
             pulls.mark_overdue(tx)
             frozen = cases.freeze_due(tx, CASES_FROZEN_AT_ONCE)
@@ -43,9 +58,6 @@ class Dispatcher:
             if self._workers_could_renew() and (reclaimed := runs.reclaim(tx)):
                 log.warning("leases expired", runs=reclaimed)
             workers.forget_silent(tx)
-        if self._broker:
-            for kind in Kind:
-                self._publish(self._broker, kind)
         return frozen == CASES_FROZEN_AT_ONCE
 
     def _workers_could_renew(self) -> bool:
@@ -56,16 +68,23 @@ class Dispatcher:
         self._answered_at = now
         return now - self._back_at > self._lease_seconds / 2
 
-    def _publish(self, broker: "Broker", kind: Kind) -> None:
-        depth = broker.depth(kind)
-        patience = REPUBLISH_SECONDS if depth else REPUBLISH_SECONDS_IF_QUEUE_EMPTY
-        room, down_to = MAX_QUEUE_DEPTH - depth, Priority.BACKGROUND
-        if room <= 0:  # urgent cases still get in, up to as many again
-            room, down_to = room + MAX_QUEUE_DEPTH, Priority.URGENT
+    def _publish(self) -> None:
+        if not self._broker:
+            return
+        depths = {kind: self._broker.depth(kind) for kind in Kind}
         with self._ledger.read() as tx:
-            messages = runs.offer(tx, kind, max(room, 0), patience, down_to)
-        if messages:
-            # Marked first: a worker's claim passes over rows that this has locked.
-            with self._ledger.write() as tx:
-                runs.mark_offered(tx, messages)
-            broker.publish(kind, messages)
+            offers = {kind: _offer(tx, kind, depth) for kind, depth in depths.items()}
+        for kind, messages in offers.items():
+            if messages:
+                # Marked first: a worker's claim passes over rows that this has locked.
+                with self._ledger.write() as tx:
+                    runs.mark_offered(tx, messages)
+                self._broker.publish(kind, messages)
+
+
+def _offer(tx: Transaction, kind: Kind, depth: int) -> list[runs.Message]:
+    patience = REPUBLISH_SECONDS if depth else REPUBLISH_SECONDS_IF_QUEUE_EMPTY
+    room, down_to = MAX_QUEUE_DEPTH - depth, Priority.BACKGROUND
+    if room <= 0:  # urgent cases still get in, up to as many again
+        room, down_to = room + MAX_QUEUE_DEPTH, Priority.URGENT
+    return runs.offer(tx, kind, max(room, 0), patience, down_to)

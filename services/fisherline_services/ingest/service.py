@@ -14,7 +14,6 @@ from fisherline_services.ingest.watched.watcher import Watcher
 from fisherline_services.running import Part, repeating
 from fisherline_services.web import http_server, new_app
 
-DISPATCH_SECONDS = 0.2
 SCHEDULE_SECONDS = 1
 
 
@@ -31,7 +30,7 @@ def parts(site: Site) -> dict[str, Part]:
         "ingest http": http_server(
             create_app(site), settings.host, settings.http_port, settings.tls
         ),
-        "dispatch": repeating(Dispatcher(site).tick, DISPATCH_SECONDS),
+        **Dispatcher(site).parts(),
         "dicom": lambda stop: Listener(site).serve(stop),
         **hl7_feed.parts(site),
         **_batch_parts(site),

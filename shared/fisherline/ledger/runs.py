@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
 
 from fisherline.domain.arrivals import Entry
 from fisherline.domain.cases import Kind
@@ -23,6 +23,16 @@ _IS_CANARY = (
     select(cases.c.canary).where(cases.c.id == runs.c.case_id).correlate(runs).scalar_subquery()
 )
 _MODEL = func.coalesce(runs.c.model, _LIVE_MODEL)
+# Built once, since it is asked several times a second, day and night.
+_WAITING = (
+    select(runs.c.id, runs.c.priority, runs.c.cheap & (runs.c.attempts == 0))
+    .where(runs.c.state == RunState.QUEUED, runs.c.kind == bindparam("kind"))
+    .where(runs.c.priority <= bindparam("down_to"))
+    .where(runs.c.offered_at.is_(None) | (runs.c.offered_at <= bindparam("offered_before")))
+    .where(runs.c.model.is_not(None) | exists().where(deployments.c.kind == bindparam("kind")))
+    .order_by(runs.c.priority, runs.c.id)
+    .limit(bindparam("most"))
+)
 
 
 @dataclass(slots=True)
@@ -58,19 +68,15 @@ def offer(
     A run is offered again when nobody has claimed it for `patience_seconds`. Only a first
     attempt shares a message, so a case that kills its worker goes on to fail alone.
     """
-    live = tx.execute(select(deployments.c.live).where(deployments.c.kind == kind)).scalar()
-    waiting = (
-        select(runs.c.id, runs.c.priority, runs.c.cheap & (runs.c.attempts == 0))
-        .where(runs.c.state == RunState.QUEUED, runs.c.kind == kind, runs.c.priority <= down_to)
-        .where(or_(runs.c.offered_at.is_(None), runs.c.offered_at <= tx.now - patience_seconds))
-        .order_by(runs.c.priority, runs.c.id)
-        .limit(room * (CHEAP_RUNS_A_MESSAGE if kind is Kind.CYTOLOGY else 1))
-    )
-    if live is None:
-        waiting = waiting.where(runs.c.model.is_not(None))
+    terms = {
+        "kind": kind,
+        "down_to": down_to,
+        "offered_before": tx.now - patience_seconds,
+        "most": room * (CHEAP_RUNS_A_MESSAGE if kind is Kind.CYTOLOGY else 1),
+    }
     messages: list[Message] = []
     shared: Message | None = None
-    for run_id, priority, may_share in tx.execute(waiting).all():
+    for run_id, priority, may_share in tx.connection.execute(_WAITING, terms).all():
         fits = shared and shared.priority == priority and len(shared.run_ids) < CHEAP_RUNS_A_MESSAGE
         if shared and may_share and fits:
             shared.run_ids.append(run_id)
