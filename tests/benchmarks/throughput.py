@@ -30,6 +30,7 @@ from tests.support.servers import Server
 from tests.support.sites import activate
 
 ROUNDS = 3
+CLOSE_ROUNDS = 7  # beside the bare pipeline, where the gap is little more than the noise
 STUDIES = 80  # the same four files under different keys, so that the disk is not what is timed
 SPECIMENS = 4000
 
@@ -41,10 +42,10 @@ def rate(count, timed):
     return count / (time.perf_counter() - started)
 
 
-def rates(count, *works):
+def rates(count, *works, rounds=ROUNDS):
     """The median of each, in rounds that take turns. A work returns the part that is timed."""
-    rounds = [[rate(count, work()) for work in works] for _ in range(ROUNDS)]
-    return [statistics.median(each) for each in zip(*rounds, strict=True)]
+    measured = [[rate(count, work()) for work in works] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*measured, strict=True)]
 
 
 @cache
@@ -94,7 +95,7 @@ def mammograms(stack):
     second = stack.start("worker")
     until_decided(stack, STUDIES, lambda: intake.receive(arrivals))()
     with bare_pipeline(views) as screen_barely:
-        two, bare = rates(STUDIES, screen_stored, screen_barely)
+        two, bare = rates(STUDIES, screen_stored, screen_barely, rounds=CLOSE_ROUNDS)
     second.stop()
     (one,) = rates(STUDIES, screen_stored)
     stack.start("worker")
