@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 SUPPORT = {"__main__", "figure", "rig", "stock_celery"}
-ONLY_WHEN_NAMED = {"night"}  # it takes about a quarter of an hour
+ONLY_WHEN_NAMED = {"night"}  # it takes about as long as all the others
 
 
 def number(value):
