@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
@@ -55,8 +56,12 @@ class Mishaps:
         }
 
     def drain(self, service):
-        if status := service.stop():
-            self.unclean_stops.append(f"{service.log.stem} exited with {status} on SIGTERM")
+        try:
+            if status := service.stop():
+                self.unclean_stops.append(f"{service.log.stem} exited with {status} on SIGTERM")
+        except subprocess.TimeoutExpired:
+            self.unclean_stops.append(f"{service.log.stem} did not stop on SIGTERM")
+            service.kill()
 
     def _kill(self, replicas, random):
         with self._turns[server := random.choice(replicas)]:
