@@ -6,7 +6,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-SUPPORT = {"__main__", "figure", "rig", "stock_celery"}
+SUPPORT = {"__main__", "figure", "rig", "stock_celery", "turns"}
 ONLY_WHEN_NAMED = {"night"}  # it takes about as long as all the others
 
 

@@ -5,13 +5,12 @@ DICOM files are also sent to Orthanc's REST API, by the same curl. Both sync bef
 
 import os
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator
+from contextlib import closing
 from functools import partial
 
 import orjson
-import pydicom
 from sqlalchemy import update
 
 from fisherline.domain.cases import Kind, Patient
@@ -20,19 +19,19 @@ from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.ledger.reporting import outbox
 from fisherline.ledger.schema.reporting import deliveries
 from fisherline.ledger.schema.screening import refusals
-from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks import rig
 from tests.benchmarks.figure import Figure
+from tests.benchmarks.turns import Load, images_a_second, views_of
 from tests.support import verdicts
 from tests.support.orthanc import Orthanc
-from tests.support.pushing import peak_memory_mb
+from tests.support.pushing import input_rows, peak_memory_mb
 from tests.support.servers import program
 from tests.support.sites import activate, decide_waiting, receive, specimen, weightless_model
+from tests.support.stack import Stack
 
 FEW_CASES, MANY_CASES = 2_000, 20_000
 SPECIMENS = 200  # in the smaller table
-IMAGES = {"2.7 MB": (1296, 1052), "27 MB": rig.FULL_SIZE}
-STUDIES = 2
+IMAGES = {"2.7 MB": Load((1296, 1052), 10), "27 MB": Load(rig.FULL_SIZE, 2)}
 ROUNDS, REPEATS = 3, 15
 
 WHOLE_LISTS = {
@@ -140,28 +139,36 @@ def curl(url, paths, *options):
     return [program("curl"), "--fail-early", *each, *(x for p in paths for x in ("-T", p, url))]
 
 
-def uploading_images(stack, orthanc):
+def uploading_images(stack, orthanc, ledger):
     token = f"Authorization: {stack.ingest.headers['Authorization']}"
     ours = f"{stack.ingest.base_url}/api/v1/inputs?name=image.dcm"
-    commands = (
-        lambda paths: curl(ours, paths, "--header", token),
-        lambda paths: orthanc.inside(*curl(f"{orthanc.rest.base_url}/instances", paths)),
-    )
+    commands = {
+        "ours": lambda paths: curl(ours, paths, "--header", token),
+        "theirs": lambda paths: orthanc.inside(*curl(f"{orthanc.rest.base_url}/instances", paths)),
+    }
 
-    def images_a_second(views, command):
-        paths = rig.new_studies(views, stack.folder, STUDIES)
-        os.sync()
-        send = partial(subprocess.run, command(paths), check=True, capture_output=True)
-        return len(paths) / seconds(send)
+    def stored():
+        return len(input_rows(stack.site)), orthanc.rest.get("/statistics").json()["CountInstances"]
 
-    for size, shape in IMAGES.items():
-        study = simulate_study(stack.folder / "views", 1, mass=False, shape=shape)
-        views = [pydicom.dcmread(path) for path in study.paths]
-        rounds = [[images_a_second(views, each) for each in commands] for _ in range(ROUNDS)]
-        rate, theirs = map(statistics.median, zip(*rounds, strict=True))
-        yield Figure(f"Upload DICOM files of {size}", rate, "images/s", "Orthanc, tuned", theirs)
-    stored = orthanc.rest.get("/statistics").json()["CountInstances"]
-    assert stored == len(IMAGES) * ROUNDS * STUDIES * len(views)
+    for size, load in IMAGES.items():
+        before = stored()
+        rate = images_a_second(commands, load, views_of(load, stack.folder), stack.folder)
+        assert stored() == tuple(each + load.images_in_all for each in before)
+        name = f"Upload DICOM files of {size}, on {ledger}"
+        yield Figure(name, rate["ours"], "images/s", "Orthanc, tuned", rate["theirs"])
+
+
+def against_orthanc(cluster):
+    """Orthanc's index is SQLite, so a site on SQLite is timed as well as the cluster."""
+    folder = cluster.folder / "alone"
+    orthanc = Orthanc(folder / "orthanc", StoreMD5ForAttachments=False).start()
+    try:
+        with closing(Stack(folder, monitoring__canary_every_seconds=0)) as alone:
+            alone.start("ingest")
+            yield from uploading_images(alone, orthanc, "SQLite")
+        yield from uploading_images(cluster, orthanc, "PostgreSQL")
+    finally:
+        orthanc.kill()
 
 
 def figures() -> Iterator[Figure]:
@@ -169,8 +176,4 @@ def figures() -> Iterator[Figure]:
         yield from reading(stack)
         stack.start("ingest")
         yield from uploading_tables(stack)
-        orthanc = Orthanc(stack.folder / "orthanc", StoreMD5ForAttachments=False).start()
-        try:
-            yield from uploading_images(stack, orthanc)
-        finally:
-            orthanc.kill()
+        yield from against_orthanc(stack)

@@ -1,66 +1,47 @@
 """Receiving by C-STORE, against Orthanc. storescu sends, and both sides sync before they answer."""
 
 import os
-import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-import pydicom
+from pydicom.uid import JPEGLosslessSV1
 
-from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks.figure import Figure
-from tests.benchmarks.rig import new_studies
+from tests.benchmarks.rig import FULL_SIZE
+from tests.benchmarks.turns import Load, images_a_second, views_of
 from tests.support.orthanc import Orthanc
 from tests.support.pushing import input_rows, peak_memory_mb, storescu_command, write_huge_object
 from tests.support.stack import Stack
 
-ROUNDS = 3
-SIZES = {"27 MB images": ((4096, 3328), 3), "130 kB images": ((256, 256), 15)}  # shape, studies
+COMPRESSED_SHAPE = (2750, 2294)
+LOADS = {
+    "27 MB images": Load(FULL_SIZE, 2),
+    "130 kB images": Load((256, 256), 25),
+    "3 MB compressed images": Load(COMPRESSED_SHAPE, 12, 1, JPEGLosslessSV1),
+    "3 MB compressed images from four senders": Load(COMPRESSED_SHAPE, 16, 4, JPEGLosslessSV1),
+}
 TUNED = {"MaximumPduLength": 131_072, "StoreMD5ForAttachments": False}
-NO_DELAY = {**os.environ, "TCP_NODELAY": "1"}  # dcmtk, in Orthanc and storescu, reads this
+NO_DELAY = "TCP_NODELAY"  # dcmtk, in Orthanc and storescu, reads this from the environment
 
 
-def images_a_second(command, paths, environment):
-    os.sync()
-    start = time.perf_counter()
-    subprocess.run([*command, *paths], check=True, env=environment)
-    return len(paths) / (time.perf_counter() - start)
-
-
-def speeds(folder, stack, plain, tuned):
-    ours = storescu_command(stack.settings["ingest__dicom_port"])
-    senders = {
-        "ours": (ours, None),
-        "plain": (plain.inside(*storescu_command(plain.dicom_port, called="PACS")), None),
-        "ours tuned": (ours, NO_DELAY),
-        "tuned": (tuned.inside(*storescu_command(tuned.dicom_port, called="PACS")), NO_DELAY),
-    }
-    sent, before = 0, len(input_rows(stack.site))
-    for name, (shape, studies) in SIZES.items():
-        study = simulate_study(folder / "views", 1, mass=False, shape=shape)
-        views = [pydicom.dcmread(path) for path in study.paths]
-        rates = {who: [] for who in senders}
-        for _ in range(ROUNDS):
-            for who, (command, environment) in senders.items():
-                paths = new_studies(views, folder, studies)
-                rates[who].append(images_a_second(command, paths, environment))
-            sent += len(paths)
-        rate = {who: statistics.median(each) for who, each in rates.items()}
-        yield Figure(f"Receive {name}", rate["ours"], "images/s", "Orthanc", rate["plain"])
-        yield Figure(
-            f"Receive {name}, TCP_NODELAY at the sender",
-            rate["ours tuned"],
-            "images/s",
-            "Orthanc, tuned",
-            rate["tuned"],
-        )
-    assert len(input_rows(stack.site)) == before + 2 * sent
-    for orthanc in (plain, tuned):
-        assert orthanc.rest.get("/statistics").json()["CountInstances"] == sent
+def speeds(folder, stack, orthanc, loads):
+    before = len(input_rows(stack.site))
+    for name, load in loads.items():
+        options = ["--propose-lossless"] if load.syntax else []
+        ours = storescu_command(stack.settings["ingest__dicom_port"], *options)
+        theirs = storescu_command(orthanc.dicom_port, *options, called="PACS")
+        commands = {
+            who: lambda paths, line=line: ["env", f"{NO_DELAY}=1", *line, *paths]
+            for who, line in (("ours", ours), ("theirs", orthanc.inside(*theirs)))
+        }
+        rate = images_a_second(commands, load, views_of(load, folder), folder)
+        yield Figure(f"Receive {name}", rate["ours"], "images/s", "Orthanc, tuned", rate["theirs"])
+    sent = sum(load.images_in_all for load in loads.values())
+    assert len(input_rows(stack.site)) == before + sent
+    assert orthanc.rest.get("/statistics").json()["CountInstances"] == sent
 
 
 def memory(folder, stack, ingest):
@@ -77,9 +58,8 @@ def figures() -> Iterator[Figure]:
         stack = Stack(folder)
         running.callback(stack.close)
         ingest = stack.start("ingest")
-        plain, tuned = Orthanc(folder / "plain"), Orthanc(folder / "tuned", **TUNED)
-        tuned.options["env"] = NO_DELAY
-        for orthanc in (plain, tuned):
-            running.callback(orthanc.start().kill)
+        orthanc = Orthanc(folder / "orthanc", **TUNED)
+        orthanc.options["env"] = {**os.environ, NO_DELAY: "1"}
+        running.callback(orthanc.start().kill)
+        yield from speeds(folder, stack, orthanc, LOADS)
         yield from memory(folder, stack, ingest)
-        yield from speeds(folder, stack, plain, tuned)

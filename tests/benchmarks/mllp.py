@@ -11,30 +11,35 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import count
 from pathlib import Path
 
 from hl7.mllp import start_hl7_server
 
 from tests.benchmarks.figure import Figure
+from tests.benchmarks.turns import medians
 from tests.support.hl7 import order
 from tests.support.mllp import codes, connect, framed, read_frames
 from tests.support.servers import free_port
 from tests.support.stack import Service, Stack
 
 MESSAGES = 250
-ROUNDS = 3
 _OBSERVATION = "OBX|1|CWE|8251-1^Service comment^LN||HX^Solitary nodule, left lobe^L||||||O\r"
 
+_numbers = count()
 
-def _orders(round_name: str, times_larger: int) -> list[bytes]:
+
+def _orders(times_larger: int) -> list[bytes]:
     """An order with a few observations, or with as many as make it that much larger."""
     small = order() + 6 * _OBSERVATION
     notes = (6 + (times_larger - 1) * len(small) // len(_OBSERVATION)) * _OBSERVATION
-    names = (f"{round_name}-{number}" for number in range(MESSAGES))
+    names = (f"N{next(_numbers):06}" for _ in range(MESSAGES))
     return [framed(order(name, placer=name, patient=name) + notes) for name in names]
 
 
-def _per_second(port: int, messages: list[bytes]) -> float:
+def _per_second(port: int, times_larger: int) -> float:
+    messages = _orders(times_larger)
     with connect(port) as connection:
         started = time.perf_counter()
         for message in messages:
@@ -56,14 +61,12 @@ def figures() -> Iterator[Figure]:
                 command = [sys.executable, "-m", __name__, port, *store]
                 stack.services.append(Service(command, folder / "peer.log", [port]).start())
             for times_larger in (1, 10):
-                best = dict.fromkeys(ports, 0.0)
-                for round_number in range(ROUNDS):
-                    messages = _orders(f"{times_larger}-{round_number}", times_larger)
-                    for server, port in ports.items():
-                        best[server] = max(best[server], _per_second(port, messages))
-                title = f"HL7 orders of {len(messages[0]) / 1000:.1f} kB, acknowledged"
+                rate = medians(
+                    {who: partial(_per_second, ports[who], times_larger) for who in ports}
+                )
+                title = f"HL7 orders of {len(_orders(times_larger)[0]) / 1000:.1f} kB, acknowledged"
                 for peer in peers:
-                    yield Figure(title, best["ours"], "messages/s", peer, best[peer])
+                    yield Figure(title, rate["ours"], "messages/s", peer, rate[peer])
         finally:
             stack.close()
 
