@@ -55,10 +55,18 @@ class Settings(BaseSettings, Section):
     )
 
     data_dir: Path = Field(default_factory=_default_data_dir)
+    """Holds stored files, and the database if it is SQLite. By default it is `fisherline` in
+    `$XDG_DATA_HOME` or `~/.local/share`."""
     database_url: SecretStr | None = None
+    """`postgresql://USER:PASSWORD@HOST/DATABASE`, needed for more than one machine. Write `@` in a
+    password as `%40`. Without it, SQLite is used."""
     broker_url: SecretStr | None = None
+    """`redis://` or `rediss://`. With it, Celery workers screen. Without it, local processes do."""
     min_free_mb: int = Field(default=200, ge=0)
+    """With less free space in `data_dir`, senders are told to try again later."""
     silent: bool = False
+    """A service that starts with it puts the site in silent mode, in which no report is sent, until
+    `fisherline delivery go-live`."""
     ingest: IngestSettings = IngestSettings()
     mammography: MammographySettings = MammographySettings()
     worker: WorkerSettings = WorkerSettings()

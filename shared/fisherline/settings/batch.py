@@ -13,18 +13,29 @@ from fisherline.settings.section import ClientTls, Section
 
 
 class BatchSettings(Section):
-    pacs: str | None = None  # dicom://AE@host:port, or the root of a DICOMweb service
+    pacs: str | None = None
+    """`dicom://AE@host:port`, `dicoms://` for TLS, or the root URL of a DICOMweb service."""
     retrieve: Literal["get", "move"] = "get"
-    authorization: SecretStr | None = None  # the header's value, for DICOMweb
+    """C-GET or C-MOVE. DICOMweb always uses WADO-RS."""
+    authorization: SecretStr | None = None
+    """For DICOMweb, the Authorization header: `Bearer …` or `Basic …`."""
     tls: ClientTls = ClientTls()
     modalities: tuple[Literal["MG", "CR", "DX", "OT"], ...] = Field(default=("MG",), min_length=1)
+    """Every study with one of these is retrieved, of any body part."""
     schedule: str | None = None
+    """A cron expression, such as `30 1 * * *`. Without it, batches run only on command."""
     time_zone: ZoneInfo | None = None
+    """Such as `Europe/London`. A schedule needs it. Pages give times in it, or else in UTC."""
     recheck_days: int = Field(default=2, ge=0, le=31)
+    """How many earlier days each run looks at again, for images that reached the PACS late."""
     catch_up_days: int = Field(default=14, ge=1)
+    """The most missed days that one run catches up on."""
     requests_per_second: float = Field(default=10, gt=0)
+    """The most queries and retrievals a second. They go one at a time."""
     timeout_seconds: float = Field(default=600, gt=0)
+    """The longest wait for an answer."""
     retry_seconds: float = Field(default=60, gt=0)
+    """The wait before a PACS that is down, or a study that did not come, is tried again."""
 
     @property
     def is_dicomweb(self) -> bool:

@@ -66,22 +66,43 @@ DeviceName = Annotated[
 
 class Destination(Section):
     name: Annotated[str, matching(r"\w[\w .-]{0,63}", "up to 64 letters, digits, spaces and _.-")]
-    url: SecretStr  # it may hold a password
+    """Up to 64 letters, digits, spaces and `_.-`. Queued reports follow the name, so the `url` can
+    change."""
+    url: SecretStr
+    """`dicom://AE@host:port`, `mllp://host:port` (`dicoms://` and `mllps://` for TLS),
+    `file:///folder`, or an HTTP URL, which may hold `user:password@`."""
     send: tuple[Form, ...] = ()
+    """The forms of report to send. By default `cad-sr` over DICOM, `oru` over MLLP, and otherwise
+    `json`."""
     kinds: tuple[Kind, ...] = Field(default=tuple(Kind), min_length=1)
+    """The kinds of case that it gets."""
     outcomes: tuple[Outcome, ...] | None = Field(default=None, min_length=1)
+    """If set, it gets only cases with one of these outcomes, and their amendments."""
     devices: tuple[DeviceName, ...] | None = Field(default=None, min_length=1, max_length=100)
+    """If set, it gets only cases whose device has the words of one entry, in a row. `*` stands for
+    anything."""
     study_date_from: Day | None = None
+    """The first Study Date that it gets, as 2026-03-01."""
     study_date_until: Day | None = None
+    """The last Study Date that it gets."""
     tls: ClientTls = ClientTls()
     token: SecretStr | None = None
+    """A bearer token, for HTTP."""
     secret: SecretStr | None = None
-    application: str = ""  # MSH-5
-    facility: str = ""  # MSH-6
-    wait_for_order: bool = True  # an ORU, and a FHIR report that would name no patient
-    group_readable: bool = False  # for a folder
+    """The key with which a webhook is signed. A webhook needs one."""
+    application: str = ""
+    """The receiving application of an ORU, MSH-5."""
+    facility: str = ""
+    """The receiving facility of an ORU, MSH-6."""
+    wait_for_order: bool = True
+    """An ORU, and a FHIR report that would name no patient, waits until its case has an order."""
+    group_readable: bool = False
+    """For a folder: lets the folder's group read the reports."""
     timeout_seconds: float = Field(default=30, gt=0, le=3600)
+    """The longest wait for an answer."""
     max_rejections: int = Field(default=10, gt=0)
+    """How often the peer may reject a report before it becomes a dead letter. Ten tries take about
+    9 minutes."""
 
     @property
     def address(self) -> SplitResult:

@@ -24,16 +24,30 @@ Places = Annotated[tuple[Place, ...], NoDecode, BeforeValidator(_one_or_more)]
 
 class Hl7Settings(Section):
     allow: tuple[Network, ...] = ()
+    """The addresses and networks that may connect; if empty, all. Beyond loopback, ingest does not
+    start without this or `ingest.tls.ca`."""
     specimen_id: Places = ("SPM-2.1", "SPM-2.2", "SAC-3")
+    """The fields or components that may hold a specimen's id. Z segments are allowed."""
     accession: Places = ("OBR-18", "IPC-1", "OBR-3", "ORC-3")
-    services: tuple[str, ...] = ()  # the codes in OBR-4 that are for us; empty for all
-    issuer: str = ""  # whose identifier in PID-3 the images carry
-    encoding: Literal["utf-8", "latin-1", "windows-1252"] = "utf-8"  # when MSH-18 is empty
-    processing_id: Literal["P", "T", "D"] = "P"  # production, training or debugging
+    """The fields or components that may hold an accession number."""
+    services: tuple[str, ...] = ()
+    """The codes in OBR-4 that are for Fisherline, compared exactly; if empty, all. Other orders are
+    acknowledged and ignored."""
+    issuer: str = ""
+    """The assigning authority in PID-3 whose patient ids the images carry."""
+    encoding: Literal["utf-8", "latin-1", "windows-1252"] = "utf-8"
+    """Of messages whose MSH-18 is empty or `ASCII`."""
+    processing_id: Literal["P", "T", "D"] = "P"
+    """MSH-11 of messages in and out: production, training or debugging."""
     overdue_hours: float = Field(default=24, gt=0)
-    observations: dict[str, Topic] = Field(default_factory=dict)  # by the site's own OBX-3 codes
-    positive: tuple[str, ...] = ()  # its own codes or words for final diagnoses
+    """How long an order may wait for its images, or a result for its case, before the dashboard
+    shows it as overdue."""
+    observations: dict[str, Topic] = Field(default_factory=dict)
+    """Your own codes in OBX-3, and what each is about, as in `{ "MAM12" = "category" }`."""
+    positive: tuple[str, ...] = ()
+    """Your own codes or words for a final diagnosis of cancer, such as `["B5a", "B5b"]`."""
     negative: tuple[str, ...] = ()
+    """Your own codes or words for a final diagnosis of no cancer."""
 
     @model_validator(mode="after")
     def _each_diagnosis_has_one_meaning(self) -> Self:

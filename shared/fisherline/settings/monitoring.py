@@ -8,12 +8,20 @@ from fisherline.settings.section import Section
 
 
 class MonitoringSettings(Section):
-    services: tuple[Service, ...] | None = None  # that the site runs. None: any that it has run
-    silence_seconds: float = Field(default=30, gt=0)  # after which a service counts as dead
-    grace_seconds: float = Field(default=900, gt=0)  # that work may stand still or run late
-    canary_every_seconds: float = Field(default=3600, ge=0)  # 0: never
+    services: tuple[Service, ...] | None = None
+    """The services that this site runs; if not set, any that has run. Without `worker`, no test
+    case is sent."""
+    silence_seconds: float = Field(default=30, gt=0)
+    """A service that is not heard from for this long counts as stopped."""
+    grace_seconds: float = Field(default=900, gt=0)
+    """How long work may stand still or run late before the overview reports it."""
+    canary_every_seconds: float = Field(default=3600, ge=0)
+    """How often a simulated test case, the canary, is screened. 0 turns it off."""
     canary_deadline_seconds: float = Field(default=600, gt=0)
-    canary_first_after_seconds: float = Field(default=600, ge=0)  # from start-up
+    """How long the canary may take. It must cover the longest case that a worker may be busy
+    with."""
+    canary_first_after_seconds: float = Field(default=600, ge=0)
+    """How long after its start a service sends the first canary."""
 
     def expects(self, service: Service) -> bool:
         return self.services is None or service in self.services

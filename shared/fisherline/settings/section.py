@@ -58,8 +58,11 @@ class Tls(Section):
     """Our own certificate and key, in PEM; with `ca`, peers must show a certificate it signed."""
 
     cert: FilePath
+    """Our certificate, in PEM. With it, the ports of this service take only TLS."""
     key: FilePath
+    """Its private key, in PEM."""
     ca: FilePath | None = None
+    """If set, peers must show a certificate that this authority signed."""
 
     def server_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.ca)
@@ -72,8 +75,11 @@ class ClientTls(Section):
     """The authority that signed a peer's certificate, if private; and ours, if it asks for one."""
 
     ca: FilePath | None = None
+    """The authority that signed the peer's certificate, in PEM, if it is a private one."""
     cert: FilePath | None = None
+    """Our certificate, in PEM, if the peer asks for one."""
     key: FilePath | None = None
+    """Its private key, in PEM."""
 
     def client_context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(cafile=self.ca)

@@ -10,13 +10,22 @@ from fisherline.settings.section import Section
 
 class StorageSettings(Section):
     url: str | None = Field(default=None, pattern=r"^s3://[a-zA-Z0-9._-]+(/.*)?$")
+    """`s3://bucket/prefix`, to store files in an object store and not in `data_dir`."""
     endpoint: str | None = None
+    """The object store, as `https://host:port`, if it is not Amazon's."""
     region: str | None = None
+    """The object store's region."""
     access_key: SecretStr | None = None
+    """If not set, boto3 looks in its usual places, such as `AWS_ACCESS_KEY_ID`."""
     secret_key: SecretStr | None = None
+    """The secret that belongs to `access_key`."""
     ca: FilePath | None = None
+    """A PEM file, for an object store whose certificate has a private authority."""
     timeout_seconds: float = Field(default=10, gt=0)
+    """The longest silence of the object store. Connecting may take 3 seconds at most."""
     retention_days: int | None = Field(default=None, ge=1)
+    """The images, cells and pictures of a finished case are deleted after this many days without a
+    change. If not set, they are kept."""
 
     @field_validator("endpoint")
     @classmethod

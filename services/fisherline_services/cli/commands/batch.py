@@ -64,7 +64,9 @@ def list_batches(
 def show(
     day: Annotated[
         datetime | None,
-        typer.Option("--date", formats=DAY_FORMATS, metavar="DAY", show_default="the latest"),
+        typer.Option(
+            "--date", formats=DAY_FORMATS, metavar="DAY", show_default="the latest", help="Its day."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     config: Config = None,

@@ -273,7 +273,9 @@ def set_adequacy(
     ],
     min_nuclei: MinNuclei = None,
     adequacy: AdequacyOption = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False)] = Path("adequacy.model"),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The model file to write.")
+    ] = Path("adequacy.model"),
     config: Config = None,
 ) -> None:
     """Write a copy of a cytology model with another minimum, or show its present one."""

@@ -87,7 +87,7 @@ def train_segmenter(
         Path | None,
         typer.Option(metavar="FILE", help="Start from this one, and keep it fit for every stain."),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Of the random choices in training.")] = 0,
 ) -> None:
     """Teach the nucleus segmenter your own stain. Needs the `training` extra."""
     from rich.console import Console

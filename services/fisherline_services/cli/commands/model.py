@@ -231,7 +231,9 @@ def calibrate(
             show_default=f"{DAYS_CALIBRATED_ON}, unless study dates or --results are given",
         ),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False)] = Path("calibrated.model"),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The model file to write.")
+    ] = Path("calibrated.model"),
     results: Results = None,
     config: Config = None,
 ) -> None:

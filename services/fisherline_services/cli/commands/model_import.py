@@ -28,7 +28,9 @@ def import_model(
     threshold: Annotated[
         float, typer.Option(metavar="T", help="The probability from which a study is flagged.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", dir_okay=False)] = Path("imported.model"),
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", dir_okay=False, help="The model file to write.")
+    ] = Path("imported.model"),
     size: Annotated[
         str | None, _option(_INPUT, "If the graph leaves it open.", metavar="ROWSxCOLUMNS")
     ] = None,
