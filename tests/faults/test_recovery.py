@@ -143,7 +143,7 @@ def test_a_writer_frozen_amid_a_batch_of_statements_loses_its_locks(
 
     beat()
     frozen = ledger.engine.raw_connection()
-    frozen.execute("UPDATE workers SET seen_at = 0")
+    frozen.execute("BEGIN; UPDATE workers SET seen_at = 0")
     wire = frozen.driver_connection.pgconn
     wire.enter_pipeline_mode()  # as for `execute_many`
     wire.send_query_params(b"UPDATE workers SET seen_at = 1", None)

@@ -1,4 +1,7 @@
-"""Real Redis and PostgreSQL servers, on loopback."""
+"""Real Redis, PostgreSQL and PgBouncer servers, on loopback.
+
+With FISHERLINE_TESTS_PGBOUNCER=1, every test reaches its PostgreSQL ledger through PgBouncer.
+"""
 
 import os
 import secrets
@@ -16,6 +19,7 @@ import redis
 
 from tests.support.waiting import wait_for
 
+ALWAYS_POOLED = bool(os.environ.get("FISHERLINE_TESTS_PGBOUNCER"))
 _handed_out = set()
 
 
@@ -88,6 +92,27 @@ class Redis(Server):
         return False
 
 
+class PgBouncer(Server):
+    """In transaction mode. It wipes a connection after each, so relying on one always fails."""
+
+    def __init__(self, folder, host, postgres_port, **options):
+        self.host, self.port = host, free_port()
+        (folder / "users.txt").write_text('"test" ""\n')
+        (folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={host} port={postgres_port}\n"
+            f"[pgbouncer]\nlisten_addr = {host}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = trust\nauth_file = users.txt\nmax_client_conn = 500\n"
+            "pool_mode = transaction\nserver_reset_query_always = 1\n"
+            "server_idle_timeout = 1\nserver_login_retry = 1\n"
+        )
+        command = [program("pgbouncer"), "pgbouncer.ini"]
+        super().__init__(command, folder / "pgbouncer.log", **options)
+        self.url = f"postgresql://test@{host}:{self.port}"
+
+    def is_ready(self):
+        return is_listening(self.port, self.host)
+
+
 class Postgres(Server):
     stop_signal = signal.SIGINT
 
@@ -106,20 +131,25 @@ class Postgres(Server):
         command = [initdb.resolve().with_name("postgres"), "-D", data, "-h", host, "-p", port]
         command += ["-k", "", "-c", f"fsync={durable}"]
         super().__init__(command, self.folder / "postgres.log", **options)
-        self.url = f"postgresql://test@{host}:{port}"
+        self.host, self.port, self.url = host, port, f"postgresql://test@{host}:{port}"
+        self.pooler = None
 
     def is_ready(self):
         with suppress(psycopg.OperationalError), psycopg.connect(f"{self.url}/postgres"):
             return True
         return False
 
-    def new_database(self):
+    def new_database(self, pooled=ALWAYS_POOLED):
         name = f"ledger_{secrets.token_hex(6)}"
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
-        return f"{self.url}/{name}"
+        if pooled and not self.pooler:
+            self.pooler = PgBouncer(self.folder, self.host, self.port, **self.options).start()
+        return f"{self.pooler.url if pooled else self.url}/{name}"
 
     def remove(self):
+        if self.pooler:
+            self.pooler.kill()
         self.stop()
         shutil.rmtree(self.folder)
 

@@ -12,6 +12,7 @@ import orjson
 from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from fisherline.errors import FisherlineError, NoLedger, RetryLater, disk_errors
 from fisherline.ledger import migrations
@@ -20,22 +21,20 @@ from fisherline.ledger.transaction import Transaction
 LOCK_WAIT_SECONDS = 60
 STALL_SECONDS = 30
 _LOCK_NOT_AVAILABLE = "55P03"
-_POSTGRESQL = {
+_POSTGRESQL = {  # unless the URL says otherwise
     "application_name": "fisherline",
-    "connect_timeout": 10,
-    "keepalives_idle": 15,
-    "tcp_user_timeout": 20_000,
-    "options": " ".join(
-        f"-c {setting}"
-        for setting in (
-            f"lock_timeout={LOCK_WAIT_SECONDS}s",
-            # A frozen or cut-off process must not keep its locks.
-            f"idle_in_transaction_session_timeout={STALL_SECONDS}s",
-            # A plan made while a table was tiny is reused as it grows; every query has an index.
-            "enable_seqscan=off",
-            "jit=off",
-        )
-    ),
+    "connect_timeout": "10",
+    "keepalives_idle": "15",
+    "tcp_user_timeout": "20000",
+}
+# Set in each transaction, since a pooler such as PgBouncer keeps nothing from one to the next.
+_TRANSACTION_SETTINGS = {
+    "lock_timeout": f"{LOCK_WAIT_SECONDS}s",
+    # A frozen or cut-off process must not keep its locks.
+    "idle_in_transaction_session_timeout": f"{STALL_SECONDS}s",
+    # A plan made while a table was tiny is reused as it grows; every query has an index.
+    "enable_seqscan": "off",
+    "jit": "off",
 }
 
 
@@ -124,8 +123,7 @@ class Ledger:
     def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
         try:
             with self.engine.begin() as connection:
-                if self.engine.name == "sqlite":
-                    connection.exec_driver_sql(sqlite_begin)
+                connection.exec_driver_sql(connection.info.get("begin", sqlite_begin))
                 yield Transaction(connection, self.clock(), self._close_after_days)
         except PoolTimeout as error:
             raise RetryLater("The ledger is busy. Try again shortly.") from error
@@ -146,8 +144,8 @@ class Ledger:
         stalled = text(
             "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
             " WHERE datname = current_database() AND usename = current_user"
-            " AND application_name = 'fisherline' AND backend_xid IS NOT NULL"
-            " AND wait_event_type = 'Client' AND state = 'active'"
+            " AND application_name = current_setting('application_name')"
+            " AND backend_xid IS NOT NULL AND wait_event_type = 'Client' AND state = 'active'"
             " AND state_change < now() - make_interval(secs => :seconds)"
         )
         with suppress(DBAPIError, PoolTimeout), self.engine.begin() as connection:
@@ -166,8 +164,13 @@ def _engine(address: str | URL) -> Engine:
         "max_overflow": 30,
     }
     if url.get_backend_name() in ("postgresql", "postgres"):
-        url = url.set(drivername="postgresql+psycopg")
-        return create_engine(url, pool_pre_ping=True, connect_args=_POSTGRESQL, **options)
+        url = url.set(drivername="postgresql+psycopg", query={**_POSTGRESQL, **url.query})
+        # `Ledger` sends the BEGIN, so that the settings go in the same message.
+        engine = create_engine(
+            url, pool_pre_ping=True, connect_args={"autocommit": True}, **options
+        )
+        event.listen(engine, "connect", _configure_postgresql)
+        return engine
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
         raise FisherlineError("The database URL must be postgresql://… or sqlite:///FILE.")
     engine = create_engine(
@@ -189,6 +192,21 @@ def _engine(address: str | URL) -> Engine:
         connection.executescript("PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
 
     return engine
+
+
+def _configure_postgresql(connection: Any, record: ConnectionPoolEntry) -> None:
+    server_pid, set_by_url = connection.execute(
+        "SELECT pg_backend_pid(), array(SELECT name FROM pg_settings WHERE source = 'client')"
+    ).fetchone()
+    # A pooler announces a process id of its own. Prepared statements would stay behind on one of
+    # its server connections, so they are used only on a direct one.
+    if server_pid != connection.info.backend_pid:
+        connection.prepare_threshold = None
+    record.info["begin"] = "BEGIN" + "".join(
+        f"; SET LOCAL {name} = '{value}'"
+        for name, value in _TRANSACTION_SETTINGS.items()
+        if name not in set_by_url
+    )
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:
