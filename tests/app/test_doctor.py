@@ -132,6 +132,7 @@ def test_an_operator_sees_replays_pauses_and_discards(run, stack, site, web):
     web.answers = [(422, b"no such ward")] * 2
     drain(couriers)
     assert "no such ward" in run("delivery", "list")
+    assert "read deliveries" in run("audit")
     assert "hook rejected 2 reports" in wrong(run("doctor", expect=1))["dead_letters"]
     first, _ = json.loads(run("delivery", "list", "--json"))["dead_letters"]
     assert first["created_at"].endswith("+00:00")

@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 import pytest
 
-from fisherline.domain.cases import Format, Input
+from fisherline.domain.cases import Format, Input, Kind
+from fisherline.formats.sources import Options, discover
 from fisherline.formats.tables.cell_tables import Cells, pack_cells
 from fisherline.model_file import parse_model
 from fisherline_workers.cytology.classifier import Canonical
@@ -18,6 +19,7 @@ from fisherline_workers.cytology.evaluation import evaluate
 from fisherline_workers.cytology.evidence.appearance import following_stain
 from fisherline_workers.cytology.gathering import gather
 from fisherline_workers.cytology.method import RuleName
+from fisherline_workers.cytology.nuclei.export import export_measurements
 from fisherline_workers.cytology.nuclei.optics import resized
 from fisherline_workers.cytology.stored import arrays, describe, restore, self_test
 from fisherline_workers.cytology.training import train
@@ -202,10 +204,22 @@ def test_many_unusable_fields_allow_a_flag_but_no_negative(
 
 
 def test_nuclei_out_of_focus_count_even_where_no_whole_field_is(
-    image_models, fields, screen_fields
+    image_models, fields, screen_fields, tmp_path
 ):
     partly = [np.hstack([sharp, out_of_focus(sharp, 3)[:, :300]]) for sharp in fields[0]]
     result = screen_fields(image_models["new"], partly)
+    assert (result.outcome, codes(result)) == ("unclear", ["nuclei_unusable"])
+
+    # The same goes for the table that `measure` makes of them.
+    recipe, out = image_models["new"].recipe["measurement"], tmp_path / "measured"
+    options = Options(kind=Kind.CYTOLOGY, mm_per_px=recipe["mm_per_px"])
+    manifest = tmp_path / "fields.csv"
+    manifest.write_text("specimen,path,simulated\n" + "".join(f"S1,{n}.tif,1\n" for n in range(3)))
+    export_measurements(
+        [manifest], out, options, recipe["nucleus_px"], None, outlines=False, tell=print
+    )
+    (table,) = discover([out / "cells.csv"], Options())
+    result = Pipeline(image_models["new"]).screen([table.input])
     assert (result.outcome, codes(result)) == ("unclear", ["nuclei_unusable"])
 
 

@@ -203,6 +203,7 @@ def test_a_pull_of_an_old_day_amends_what_was_sent_and_holds_back_the_rest(night
     late = night.study(2)
     assert len(run(night, days_later=4)) == 2 and night.fates() == {"screened": 2}
     assert "only by `fisherline delivery send`" in command(night.site, "batch", "show")
+    assert "read batch" in command(night.site, "audit")
     days = ("--from", night.day, "--until", night.day)
     assert "out: 1." in command(
         night.site, "delivery", "send", "--destination", "out", *days, "--yes"

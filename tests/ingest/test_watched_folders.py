@@ -1,6 +1,7 @@
 """Watched folders, a look at a time, with time passing only when a test says so."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -225,3 +226,23 @@ def test_a_folder_that_has_gone_is_named(watched, tmp_path):
     watched.folder.rename(tmp_path / "away")
     with pytest.raises(RetryLater, match=f"{watched.folder}: It cannot be read"):
         watched.wait()
+
+
+def test_a_share_that_is_no_longer_mounted_does_not_pass_for_an_idle_one(watched, monkeypatch):
+    is_mount, table = os.path.ismount, watched.folder / "cells.csv"
+    with monkeypatch.context() as mounted:
+        mounted.setattr(Path, "is_mount", lambda path: path == watched.folder or is_mount(path))
+        table.write_text(TABLE)
+        watched.wait()
+        table.unlink()
+        watched.wait()  # an empty share is no fault
+
+    for each in watched, Watched(watched.site, watched.folder):  # also after a restart
+        with pytest.raises(RetryLater, match=f"{watched.folder} is no longer mounted"):
+            each.wait()
+
+    table.write_text(TABLE)  # it is a local folder from now on
+    watched.wait()
+    table.unlink()
+    watched.wait()
+    assert watched.taken() == ["cells.csv", "cells.csv"]

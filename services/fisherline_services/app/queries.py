@@ -10,6 +10,8 @@ from fisherline.ledger.monitoring import comparison, drift
 from fisherline.ledger.reporting import deliveries
 from fisherline.ledger.screening import models
 from fisherline.site import Site
+from fisherline_services.app.terminal_user import command_line_actor
+from fisherline_services.results import audited_reads
 from fisherline_services.results.newer_models import NewerModel, newer_models
 from fisherline_workers.pipeline import shipped_hashes
 
@@ -35,15 +37,15 @@ def batch_of_day(site: Site, day: date | None) -> Batch | None:
 
 
 def batch_studies(site: Site, batch: Batch) -> list[Study]:
-    with site.ledger.read() as tx:
-        return batches.studies(tx, batch.id)
+    return audited_reads.reconciliation(site, command_line_actor(), batch.id, None)[1]
 
 
 def destinations_and_dead_letters(
     site: Site, limit: int
 ) -> tuple[list[deliveries.Status], list[deliveries.Delivery]]:
+    letters = audited_reads.dead_letters(site, command_line_actor(), limit, 0)
     with site.ledger.read() as tx:
-        return deliveries.statuses(tx), deliveries.dead_letters(tx, limit=limit)
+        return deliveries.statuses(tx), letters
 
 
 def drift_and_alarms(site: Site) -> tuple[list[DeviceDrift], list[Alarm]]:

@@ -67,6 +67,7 @@ class Input:
     rivals: tuple[str, ...] = field(default=(), compare=False)  # ids that it was held against
     preparations: tuple[str, ...] = field(default=(), compare=False)  # stains, as they were stated
     column_set: str = field(default="", compare=False)  # for CELLS, names the table's columns
+    blurred: int = field(default=0, compare=False)  # for CELLS, rows left out as out of focus
     simulated: bool = False
     stated_mammogram: bool = False  # the user says so of a DICOM file whose header does not
     other_modality: bool = False  # its header says that it is, for example, a CT image

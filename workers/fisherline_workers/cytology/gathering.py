@@ -64,7 +64,8 @@ class _Read:
     @classmethod
     def of(cls, specimen: Diagnosed) -> "_Read":
         blocks, faults = read_tables(specimen.inputs)
-        return cls(blocks, Conditions.of(blocks, faults))
+        blurred = sum(each.blurred for each in specimen.inputs)
+        return cls(blocks, Conditions.of(blocks, faults, blurred))
 
 
 def gather(sources: Sources, workers: int = 1, progress: Progress | None = None) -> Gathered:
@@ -112,7 +113,8 @@ def _measure_images(
         key, target = jobs[index]
         require_masks_used(unfit_masks(key, measurement.fields))
         target.blocks.append(measurement.cells)
-        target.conditions = Conditions.of(target.blocks, target.conditions.faults, measurement)
+        faults, blurred = target.conditions.faults, target.conditions.blurred
+        target.conditions = Conditions.of(target.blocks, faults, blurred, measurement)
         target.background = measurement.background
         if progress:
             progress(index + 1, len(jobs))

@@ -51,21 +51,22 @@ class CytologyScreener:
 
     def screen(self, inputs: Sequence[Input], protocol: str = "") -> Screening:
         blocks, faults = read_tables(inputs)
-        if images := [each for each in inputs if each.format is not Format.CELLS]:
-            return self._with_images(images, blocks, faults)
-        return self._screened(blocks, faults)[0]
-
-    def _with_images(
-        self, images: list[Input], tables: list[Cells], faults: list[Reason]
-    ) -> Screening:
+        blurred = sum(each.blurred for each in inputs)
+        if not (images := [each for each in inputs if each.format is not Format.CELLS]):
+            return self._screened(blocks, faults, blurred)[0]
         if self._image_method is None:
-            return self._screened(tables, [*faults, NEEDS_TABLES])[0]
+            return self._screened(blocks, [*faults, NEEDS_TABLES], blurred)[0]
         measurement = self._image_method.measure(images, pictures=True)
-        screening, assessment = self._screened([measurement.cells, *tables], faults, measurement)
+        blocks = [measurement.cells, *blocks]
+        screening, assessment = self._screened(blocks, faults, blurred, measurement)
         return illustrated(screening, measurement, assessment, self._classifier.canonical.distance)
 
     def _screened(
-        self, blocks: list[Cells], faults: list[Reason], measurement: "Measurement | None" = None
+        self,
+        blocks: list[Cells],
+        faults: list[Reason],
+        blurred: int,
+        measurement: "Measurement | None" = None,
     ) -> tuple[Screening, Assessment]:
         """`faults` says what could not be read."""
         names = self._classifier.names
@@ -75,7 +76,7 @@ class CytologyScreener:
                 faults.append(lacking_columns(missing, self._model.sha256))
             else:
                 whole.append(block)
-        conditions = Conditions.of(whole, faults, measurement)
+        conditions = Conditions.of(whole, faults, blurred, measurement)
         cells = aligned(whole, names)
         assessment = self._classifier.assess(cells, conditions)
         reasons = assessment.reasons if whole or not faults else conditions.faults

@@ -1,4 +1,4 @@
-"""How long each file of a folder has lain still, by our own clock and never the sender's."""
+"""How long each file of a folder has not changed, by our own clock and never the sender's."""
 
 import fcntl
 import os
@@ -46,6 +46,10 @@ class FolderScan:
     def seconds(self, names: Iterable[str]) -> float:
         """Since the last change to any of these files that exists."""
         return self._now - max(self._changed_at.get(name, 0) for name in names)
+
+    def mount_point(self) -> Path:
+        folder = self._folder.resolve()
+        return next(each for each in (folder, *folder.parents) if each.is_mount())
 
     def is_being_written(self, name: str) -> bool:
         path = self._folder / name

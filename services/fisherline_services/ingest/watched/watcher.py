@@ -94,6 +94,7 @@ class Watcher:
         self._read: dict[str, Read] = {}  # the ledger's record, as of our last turn
         self._put_off: dict[str, list[str]] = {}  # names, and the unfinished files they wait for
         self._awaited: dict[str, list[str]] = {}  # unfinished files, and the keys of their cases
+        self._mount_point: Path | None = None  # as the ledger has it
         self._listing_seconds = 0.0
 
     def serve(self, stop: threading.Event) -> None:
@@ -111,6 +112,7 @@ class Watcher:
                 self._await_changing_tables()
         finally:  # a folder that is too full takes the longest
             self._listing_seconds = time.monotonic() - started
+        self._require_mounted()
         self._stop_awaiting(name for name in self._awaited if name not in self._files.versions)
         if not (self._ready() or self._gone()):
             return
@@ -124,6 +126,21 @@ class Watcher:
             for name in gone:
                 del self._read[name]
             self._take_ready(lambda: ours() and not stopping())
+
+    def _require_mounted(self) -> None:
+        """A share that is not mounted leaves an empty folder, as if nothing had been sent."""
+        if (now := self._files.mount_point()) == self._mount_point:
+            return
+        with self._ledger.write() as tx:
+            before = watched_files.mount_point(tx, str(self._folder))
+            if before and now in before.parents and not self._files.versions:
+                raise RetryLater(
+                    f"The watched folder {self._folder} is empty, and {before} is no longer"
+                    " mounted. Mount it again. If it was removed on purpose, put any file in the"
+                    " folder."
+                )
+            watched_files.remember_mount_point(tx, str(self._folder), now)
+        self._mount_point = now
 
     def _ready(self) -> list[str]:
         files = self._files

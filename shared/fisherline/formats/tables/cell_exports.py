@@ -105,6 +105,9 @@ def read_specimens(
     is_real = table.flags(table.find(columns.SIMULATED), default=False).mapped(np.logical_not)
     real_rows = groups.count(is_real).tolist()
     used = table.flags(table.find(["used"]), default=True)
+    reasons, reason_of = facts.clue(("reason",))
+    is_blurred = np.array([each == columns.BLURRED for each in reasons])
+    blurred = groups.count(reason_of.mapped(is_blurred.take)).tolist()
     packed_cells, bad_cells = groups.cells(features, notation, used)
     damage |= bad_cells
     if watched:
@@ -120,6 +123,7 @@ def read_specimens(
             image_numbers=numbers.get(index, ()),
             preparations=preparations_in(all_stains.get(index) or [first_stains[index]]),
             column_set=its_columns,
+            blurred=blurred[index],
             simulated=not real_rows[index],
             damage=damage.get(index),
         )

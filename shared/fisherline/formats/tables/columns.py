@@ -48,6 +48,7 @@ PATH = ("path", "file_path", "image_path")
 IMAGE = ("image", "file", "file_name", "image_file", "image_name")
 SIDE = ("side", "laterality")
 VIEW = ("view", "view_position")
+BLURRED = "out of focus"  # in the column "reason" of a table from `measure`
 SIMULATED = ("simulated",)
 IMAGE_NUMBER = ("image_number",)  # CellProfiler's
 FIELD_NUMBER = (*IMAGE_NUMBER, "image_id", "field", "field_id", "field_number", "tile", "tile_id")

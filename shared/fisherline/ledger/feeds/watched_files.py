@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Mapping
 from os import fsdecode, fsencode
+from pathlib import Path
 from typing import NamedTuple
 
 from sqlalchemy import delete, exists, select, update
@@ -12,6 +13,8 @@ from fisherline.ledger.schema.batches import watched_files
 from fisherline.ledger.schema.screening import IS_THE_SITES, cases, inputs
 from fisherline.ledger.screening import cases as case_moves
 from fisherline.ledger.transaction import Transaction
+
+_MOUNT_OF = "mount of "  # before a folder's path, which no absolute path can be mistaken for
 
 
 class Read(NamedTuple):
@@ -49,6 +52,16 @@ def remember(tx: Transaction, folder: str, files: Mapping[str, Read]) -> None:
 def forget(tx: Transaction, folder: str, names: Collection[str]) -> None:
     of_names = tx.among(watched_files.c.name_sha256, [_hash(name) for name in names])
     tx.execute(delete(watched_files).where(watched_files.c.folder == folder, of_names))
+
+
+def mount_point(tx: Transaction, folder: str) -> Path | None:
+    """Of the file system that the folder was last seen on."""
+    return next(map(Path, of_folder(tx, _MOUNT_OF + folder)), None)
+
+
+def remember_mount_point(tx: Transaction, folder: str, path: Path) -> None:
+    tx.execute(delete(watched_files).where(watched_files.c.folder == _MOUNT_OF + folder))
+    remember(tx, _MOUNT_OF + folder, {str(path): Read("", "")})
 
 
 def freeze_in(

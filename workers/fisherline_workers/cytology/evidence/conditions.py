@@ -27,15 +27,20 @@ class Conditions:
         cls,
         blocks: Sequence[Cells],
         faults: Sequence[Reason],
+        blurred: int,
         measurement: "Measurement | None" = None,
     ) -> "Conditions":
-        """`blocks` are all the specimen's nuclei, the measured ones included."""
+        """`blocks` are all the specimen's nuclei, the measured ones included.
+
+        `blurred` counts those that its tables leave out as out of focus.
+        """
         faults = tuple(dict.fromkeys(faults))
         if measurement is None:
-            return cls(faults, appearance=appearance_of(blocks))
+            return cls(faults, blurred=blurred, appearance=appearance_of(blocks))
         if measurement.unreadable:
             share = f"{measurement.unreadable} of {len(measurement.fields)}"
             faults += (Reason(Code.FIELDS_UNREADABLE, f"Images that could not be read: {share}."),)
         appearance = appearance_of(blocks, measurement.hues)
         flaws, places = measurement.flaws, measurement.places
-        return cls(faults, flaws, measurement.blurred, appearance=appearance, places=places)
+        blurred += measurement.blurred
+        return cls(faults, flaws, blurred, appearance=appearance, places=places)

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from fisherline.formats.tables import columns
 from fisherline_workers.cytology.nuclei.features import Nuclei
 
 USED = ""
@@ -11,7 +12,7 @@ TOUCHING = "touching another"
 SMALL = "too small"
 LARGE = "too large"
 CLUMP = "clumped or broken"
-BLURRED = "out of focus"
+BLURRED = columns.BLURRED
 SURPLUS = "more than needed"  # of a whole slide
 OUTSIDE = "outside the region"
 BY_HAND = "rejected by hand"
