@@ -1,6 +1,7 @@
 """Reading HL7 as it really comes, and answering it as it asks."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -54,6 +55,7 @@ FORMS = {
     "byte-order mark": "\ufeff" + CLEAN,
     "Latin-1": declaring("8859/1").encode("latin-1"),
     "Latin-1 as people name it": declaring("ISO-8859-1").encode("latin-1"),
+    "ISO IR6": declaring("ISO IR6").replace("ü", "\\XC3BC\\"),
     "UTF-8 declared": declaring("UNICODE UTF-8"),
     "escaped UTF-8": CLEAN.replace("ü", "\\XC3BC\\"),
     "escaped Latin-1": declaring("8859/1").replace("ü", "\\XFC\\"),
@@ -117,6 +119,80 @@ def test_a_prior_result_takes_no_specimen_from_its_order():
 def test_an_orm_has_no_prior_results():
     content = message("ORM^O01", "ORC|NW", "OBR|1|A", "OBR|2|B", RESULT)
     assert [each.number for each in orders_in(content)] == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    "charset", ["~ISO IR87", "ISO IR6~ISO IR87~ISO IR159", "ISO IR14~ISO IR87", "JIS X 0202"]
+)
+@pytest.mark.parametrize("back_to", [b"\x1b(B", b"\x1b(J"])
+def test_kanji_are_read_though_their_bytes_are_those_of_delimiters(charset, back_to):
+    sent = declaring(charset).replace("Müller", "日本\\T\\").replace("|LAB|", "|日本|")
+    content = sent.encode("iso2022_jp").replace(b"\x1b(B", back_to)
+    assert b"F|K\\" in content
+    name = "日本&^Jane"
+    assert orders_in(content) == [replace(EXPECTED, patient=replace(EXPECTED.patient, name=name))]
+    (answer,) = acknowledgements(read_header(content), None, 0)
+    assert "|LIS|日本|" in answer.decode("iso2022_jp") and b"MSA|AA|1" in answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "response"),
+    [("OMG^O19^OMG_O19", "ORG^O20^ORG_O20"), ("OMI^O23^OMI_O23", "ORI^O24^ORI_O24")],
+)
+def test_an_imaging_order_is_read_and_gets_its_own_type_of_answer(kind, response):
+    segments = [pid(), "ORC|NW|A", "OBR|1|A||SCR", "IPC|ACC1|RP1|2.25.7|SPS1|MG"]
+    content = message(kind, *segments, acks="AL|AL").encode()
+    (found,) = orders_in(content)
+    assert (found.accessions, found.study_uids, found.section) == (("ACC1",), ("2.25.7",), "MG")
+    assert not found.laboratory
+    answers = acknowledgements(read_header(content), None, 0)
+    assert codes(answers) == ["CA", "AA"]
+    types = [strictly_parsed(each).msh.msh_9.value for each in answers]
+    assert types == [f"ACK^{kind[4:7]}^ACK", response]
+
+
+def test_an_omg_may_quote_earlier_results():
+    content = message("OMG^O19", "ORC|NW|A", "OBR|1|A", "OBR|2|OLD", RESULT)
+    assert [each.number for each in orders_in(content)] == ["A"]
+
+
+def test_an_order_replaced_as_requested_gives_way_to_its_replacement():
+    found = read(message("OMG^O19", "ORC|RQ|A", "OBR|1|A", "ORC|RO|B", "OBR|1|B")).instructions
+    assert [(each.control, each.order.number) for each in found] == [
+        (Control.CANCEL, "A"),
+        (Control.PLACE, "B"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("stated", "read_as"),
+    [
+        ("20260301083000.25+0100^20260302", "20260301083000+0100"),
+        ("202603010830&M", "202603010830"),
+        *((each, "20260228") for each in ("", "20260231", "2026", "00000000", "x" * 400)),
+    ],
+)
+def test_a_specimen_was_collected_when_it_says_or_else_when_its_order_does(stated, read_as):
+    segments = ["OBR|1|A|||||20260228", f"SPM|1|S1{'|' * 15}{stated}", "SPM|2|S2"]
+    (found,) = orders_in(message("OML^O21", *segments))
+    assert [found.collection_time_of(key) for key in ("S1", "S2")] == [read_as, "20260228"]
+
+
+@pytest.mark.parametrize(
+    ("said", "trouble"),
+    [
+        ("MSA|AR|R1\rERR|||207^Application internal error^HL70357|E", 207),
+        ("MSA|CE|R1\rERR|||102|W\rERR|||207|E", 207),
+        ("MSA|CR|R1\nERR|PID^1^3^102~^^^207&Application internal error&HL70357", 207),
+        ("MSA|AR|R1|Später|||207^Internal error", 207),
+        ("MSA|AR|R1\rERR|||206", 206),
+        ("MSA|AE|R1\rERR|||207|E", None),
+        ("MSA|AR|R1|207\rERR|OBX^207^5|OBX^207|204|E||||207", None),
+    ],
+)
+def test_a_peers_passing_trouble_is_read_wherever_a_version_puts_it(said, trouble):
+    answer = read_acknowledgement(message("ACK", said, charset="UNICODE UTF-8").encode("latin-1"))
+    assert (answer.control_id, answer.passing_trouble) == ("R1", trouble)
 
 
 def test_a_site_can_say_what_an_undeclared_character_set_is():

@@ -180,6 +180,16 @@ def test_an_oru_is_delivered_only_on_its_own_positive_acknowledgement(site, lab)
     assert len(set(lab.received)) == 1
 
 
+def test_a_lab_with_passing_trouble_makes_no_dead_letter(site, lab):
+    lab.answers = [b"MSH|^~\\&|LIS||||1||ACK|1|P|2.5.1\rMSA|AR|\rERR|||207|E||||Jane Doe\r"] * 5
+    to = {"name": "lab", "url": lab.url, "max_rejections": 1, **AT_ONCE}
+    couriers = start_couriers(site, to)
+    deliver(site, couriers, specimen("S1"))
+    assert "just now (condition 207)" in sent(site, "S1")[0].last_error
+    keep_trying(site, couriers, 5)
+    assert [(each.state, each.attempts) for each in sent(site, "S1")] == [("delivered", 6)]
+
+
 def test_a_silent_lab_is_given_up_on_and_tried_again(site, lab):
     lab.usual = HANG
     couriers = start_couriers(

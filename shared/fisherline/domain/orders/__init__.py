@@ -49,6 +49,7 @@ class Order:
     listed: bool = False  # the site's settings name its service
     filler_is_accession: bool = False  # a field for accession numbers also gives its filler number
     specimens: tuple[str, ...] = ()  # the id of each that it describes, a tab, and the description
+    collected: tuple[str, ...] = ()  # the same with a time stamp; one with no id is the order's
 
     @property
     def number(self) -> str:
@@ -77,6 +78,11 @@ class Order:
         described = [each.partition("\t")[::2] for each in self.specimens]
         own = [text for name, text in described if name == self.specimen_id_for(key)]
         return " ".join(own or (text for _, text in described))
+
+    def collection_time_of(self, key: str) -> str:
+        """When that case's specimen was taken, or its exam done. Empty if it does not say."""
+        times = dict(each.partition("\t")[::2] for each in self.collected)
+        return times.get(self.specimen_id_for(key)) or times.get("", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +127,9 @@ def revise(old: Order, control: Control, new: Order) -> Order:
     def names(before: tuple[str, ...], now: tuple[str, ...]) -> tuple[str, ...]:
         return now if now and control is Control.CHANGE else tuple(dict.fromkeys(before + now))
 
+    def by_specimen(*stated: str) -> tuple[str, ...]:
+        return tuple({each.partition("\t")[0]: each for each in stated}.values())
+
     kept = () if new.stated_accessions or not new.accessions else old.stated_accessions
     return Order(
         max(old.placer, new.placer, key=len),
@@ -135,5 +144,6 @@ def revise(old: Order, control: Control, new: Order) -> Order:
         old.laboratory or new.laboratory,
         old.listed or new.listed,
         old.filler_is_accession or new.filler_is_accession,
-        tuple({each.partition("\t")[0]: each for each in old.specimens + new.specimens}.values()),
+        by_specimen(*old.specimens, *new.specimens),
+        by_specimen(*old.collected, *new.collected),
     )

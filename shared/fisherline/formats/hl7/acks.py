@@ -12,7 +12,6 @@ from fisherline.formats.hl7.messages import (
     escaped,
     message,
     read_header,
-    read_segments,
     segment,
     timestamp,
 )
@@ -23,12 +22,16 @@ VERSION = "2.5.1"
 MAX_REMARK_CHARACTERS = 500
 
 _NEVER = {False: ("", "NE", "ER"), True: ("", "NE", "SU")}  # by whether the message failed
+# An application's answer to these has a type of its own. Any other answer is a general ACK.
+_RESPONSES = {"OMG": ("ORG", "O20", "ORG_O20"), "OMI": ("ORI", "O24", "ORI_O24")}
+_PASSING = (Condition.APPLICATION_RECORD_LOCKED, Condition.APPLICATION_INTERNAL_ERROR)
 
 
 class Acknowledgement(NamedTuple):
     code: str  # MSA-1
     control_id: str
     remark: str
+    passing_trouble: Condition | None  # the peer's own, so the same message may succeed later
 
 
 def acknowledgements(header: Header, problem: Unacceptable | None, now: float) -> list[bytes]:
@@ -55,13 +58,29 @@ def codes_asked_for(header: Header, problem: Unacceptable | None) -> list[str]:
 
 def read_acknowledgement(content: bytes) -> Acknowledgement:
     """Raises Unacceptable if it is none. A peer's remark may be in any character set."""
-    segments = read_segments(content, ("MSA",), "latin-1")
-    if not segments:
+    header = read_header(content)
+    separator = header.delimiters[0]
+    line = rf"[\r\n][ \t]*((?:MSA|ERR){re.escape(separator)}[^\r\n]*)"
+    said = re.findall(line, content.decode(errors="replace")) if header.fields else []
+    segments = [[*map(str.strip, each.split(separator)), *[""] * 6] for each in said]
+    msa = next((each for each in segments if each[0] == "MSA"), None)
+    if msa is None:
         raise Unacceptable(Condition.SEGMENT_SEQUENCE_ERROR, "It has no MSA segment.")
-    separator = re.escape(read_header(content).delimiters[0])
-    said = re.findall(rf"[\r\n]((?:MSA|ERR){separator}[^\r\n]*)", content.decode(errors="replace"))
+    code, control_id = (msa[n].split(header.delimiters[1])[0] for n in (1, 2))
+    conditions = _conditions(segments, header.delimiters)
+    # With AE, an application has tried the message and blames its content.
+    troubles = (each for each in _PASSING if str(each.value) in conditions and code.upper() != "AE")
     remark = " ".join(said)[:MAX_REMARK_CHARACTERS]
-    return Acknowledgement(segments[0].text(1).upper(), segments[0].text(2), remark)
+    return Acknowledgement(code.upper(), control_id, remark, next(troubles, None))
+
+
+def _conditions(segments: list[list[str]], delimiters: str) -> set[str]:
+    """The codes of table 0357: in ERR-3, or before version 2.5 in ERR-1.4 or MSA-6."""
+    _, component, repetition, _, subcomponent = delimiters
+    coded = [each[6 if each[0] == "MSA" else 3].split(component)[0] for each in segments]
+    for errors in (each[1] for each in segments if each[0] == "ERR"):
+        coded += (code for each in errors.split(repetition) for code in each.split(component)[3:4])
+    return {each.split(subcomponent)[0] for each in coded}
 
 
 def _answer(header: Header, code: str, problem: Unacceptable | None, now: float) -> bytes:
@@ -70,6 +89,8 @@ def _answer(header: Header, code: str, problem: Unacceptable | None, now: float)
     version = header.raw(12) or VERSION
     has_structure = header.code(12) not in ("2.1", "2.2", "2.3")
     kind = ("ACK", header.code(9, 2)[:3], "ACK" if has_structure else "")
+    if code.startswith("A"):
+        kind = _RESPONSES.get(header.code(9), kind)
     never = "NE" if header.code(15) or header.code(16) else ""
     fields = {
         3: header.raw(5) or APPLICATION,

@@ -27,6 +27,9 @@ USUAL_DELIMITERS = "|^~\\&"
 _HEADER = re.compile(rb"MSH([^\w\s])([^\w\s]{4,5})\1[^\r\n]{0,8000}")
 _ESCAPE_LETTERS = "FSRET"  # in the order of the delimiters
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_ASCII = ("", "ASCII", "USASCII", "ISOIR6")
+_JAPANESE = "iso2022_jp_ext"
+_KANJI = re.compile(r"\x1b\$[^\x1b]*")  # two bytes each, which may be those of delimiters
 _ENCODINGS = {
     **dict.fromkeys(("UNICODEUTF8", "UTF8", "UNICODE"), "utf-8"),
     **{
@@ -38,6 +41,7 @@ _ENCODINGS = {
     "GB180302000": "gb18030",
     "KSX1001": "euc-kr",
     "BIG5": "big5",
+    **dict.fromkeys(("ISOIR14", "ISOIR87", "ISOIR159", "JAS2020", "JISX0202"), _JAPANESE),
 }
 
 Value = str | tuple[str, ...]
@@ -55,6 +59,7 @@ class Condition(IntEnum):
     UNSUPPORTED_EVENT_CODE = 201
     UNSUPPORTED_PROCESSING_ID = 202
     UNSUPPORTED_VERSION_ID = 203
+    APPLICATION_RECORD_LOCKED = 206
     APPLICATION_INTERNAL_ERROR = 207
 
 
@@ -146,7 +151,9 @@ def read_header(content: bytes) -> Header:
     distinct = len(set(delimiters)) == len(delimiters)
     if not (match and distinct and delimiters.isascii() and delimiters.isprintable()):
         return Header()
-    return Header(delimiters[:5], tuple(match[0].decode("latin-1").split(delimiters[0])[1:]))
+    line, separator = match[0].decode("latin-1"), delimiters[0]
+    fields = _KANJI.sub(lambda kanji: kanji[0].replace(separator, "\r"), line).split(separator)
+    return Header(delimiters[:5], tuple(each.replace("\r", separator) for each in fields[1:]))
 
 
 def read_segments(
@@ -172,6 +179,8 @@ def read_segments(
     except UnicodeError:
         cause = f"The message is not {encoding}. Name its character set in MSH-18, as in 8859/1."
         raise Unacceptable(Condition.DATA_TYPE_ERROR, cause) from None
+    if encoding == _JAPANESE:  # JIS X 0201 has these where ASCII has two of the delimiters
+        text = text.replace("¥", "\\").replace("‾", "~")
     every = _lines(text, header.delimiters[0])
     _require_uncut([line[:3] for line in every], wanted)
     lines = [line for line in every[1:] if line[:3] in wanted]
@@ -237,13 +246,17 @@ def _trimmed(content: bytes) -> bytes:
 
 
 def _encoding(header: Header, usual: str) -> str:
-    declared = re.sub(r"[^A-Z0-9]", "", header.code(18))
-    if declared in ("", "ASCII", "USASCII"):
-        return usual
-    if declared not in _ENCODINGS:
+    """MSH-18 repeats where a message switches from ASCII to another set, as in `~ISO IR87`."""
+    first, *others = (
+        re.sub(r"[^A-Z0-9]", "", each.split(header.delimiters[1])[0].upper())
+        for each in header.raw(18).split(header.delimiters[2])
+    )
+    if first in _ASCII:
+        return next((_ENCODINGS[each] for each in others if each in _ENCODINGS), usual)
+    if first not in _ENCODINGS:
         cause = "The character set in MSH-18 is not supported. Use UNICODE UTF-8 or 8859/1."
         raise Unacceptable(Condition.TABLE_VALUE_NOT_FOUND, cause)
-    return _ENCODINGS[declared]
+    return _ENCODINGS[first]
 
 
 def _require_uncut(names: Iterable[str], wanted: Collection[str]) -> None:

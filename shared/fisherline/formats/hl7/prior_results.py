@@ -16,7 +16,7 @@ _RESULTED = ("F", "C")  # OBR-25
 
 def without_prior_results(segments: Iterable[Segment], event: str) -> Iterator[Segment]:
     """A later PID is kept only if a live order follows it at once."""
-    may_quote = event in ("O21", "O33")
+    may_quote = event in ("O19", "O21", "O33")
     order: set[str] = set()  # the names of the segments of the last live order
     patient: list[Segment] = []
     for block in _blocks(_outside_brackets(segments), event):

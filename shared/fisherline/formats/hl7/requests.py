@@ -23,13 +23,22 @@ from fisherline.formats.hl7.messages import (
     swap_name_order,
 )
 from fisherline.formats.hl7.prior_results import LANDMARKS, without_prior_results
+from fisherline.formats.hl7.time_stamps import valid_time_stamp
 
 MAX_REQUESTS = 200  # orders, or merges, in one message
 MAX_NAMES = 200  # specimen ids and accession numbers in one order
 
 _UPDATES = ("A08", "A31")
 _MERGES = ("A18", "A34", "A36", "A40", "A47")
-_EVENTS = {"OML": ("O21", "O33"), "ORM": ("O01", ""), "ORU": ("R01",), "ADT": (*_UPDATES, *_MERGES)}
+_EVENTS = {
+    "OML": ("O21", "O33"),
+    "OMG": ("O19",),
+    "OMI": ("O23",),
+    "ORM": ("O01", ""),
+    "ORU": ("R01",),
+    "ADT": (*_UPDATES, *_MERGES),
+}
+_TAKEN = "; ".join(f"{kind} {', '.join(filter(None, events))}" for kind, events in _EVENTS.items())
 # These link, unlink or move a part of a patient's record, and do not say which cases go with it.
 _FOR_AN_OPERATOR = ("A24", "A30", "A37", "A39", "A43", "A44", "A45", "A46", "A48")
 _ORDER_SEGMENTS = ("PID", "ORC", "OBR", "TQ1", "SPM", "IPC", "ZDS")
@@ -38,11 +47,13 @@ _STUDY_UID_PLACES = ("ZDS-1", "IPC-3")
 _CONTROLS = {
     **dict.fromkeys(("NW", "SN", "RO", "CH"), Control.PLACE),
     **dict.fromkeys(("XO", "XX", "XR"), Control.CHANGE),
-    **dict.fromkeys(("SC", "OK", "NA", "RE", "PA", "HD", "OH", "RL", "OE"), Control.NOTE),
-    **dict.fromkeys(("CA", "OC", "CR", "DC", "OD", "DR", "RP", "RU"), Control.CANCEL),
+    **dict.fromkeys(("SC", "OK", "NA", "RE", "PA", "RR", "SR"), Control.NOTE),
+    **dict.fromkeys(("HD", "OH", "HR", "RL", "OE", "OR"), Control.NOTE),  # holds and releases
+    **dict.fromkeys(("CA", "OC", "CR", "DC", "OD", "DR", "RP", "RU", "RQ"), Control.CANCEL),
 }
 # Type, its modifier, additives and description; and before version 2.5, the specimen's source.
 _SPECIMEN_FIELDS = {"SPM": (4, 5, 6, 14), "OBR": (15,)}
+_COLLECTED_FIELDS = {"SPM": 17, "OBR": 7}
 _PRIORITY_PLACES = ("TQ1-9", "ORC-7.6", "OBR-27.6", "OBR-5")
 _URGENT = ("S", "STAT", "A")
 
@@ -89,9 +100,7 @@ def read_request(content: bytes, site: Conventions) -> Request:
 
 def require_supported(header: Header, site: Conventions) -> None:
     kind, event, version = header.code(9), header.code(9, 2), header.code(12)
-    taken = (
-        f"Fisherline takes OML O21 and O33, ORM O01, ORU R01, and ADT {', '.join(_EVENTS['ADT'])}."
-    )
+    taken = f"Fisherline takes {_TAKEN}."
     needs_operator = kind == "ADT" and event in _FOR_AN_OPERATOR
     if kind not in _EVENTS:
         raise NotForUs(Condition.UNSUPPORTED_MESSAGE_TYPE, taken)
@@ -193,7 +202,17 @@ def order_in(group: Sequence[Segment], patient: Patient, site: Conventions) -> O
         listed=bool(service) and service[0] in site.services,
         filler_is_accession=bool(filler) and filler[0] in stated,
         specimens=tuple(islice(_described_specimens(group, site), MAX_NAMES)),
+        collected=tuple(islice(_collection_times(group, site), MAX_NAMES)),
     )
+
+
+def _collection_times(group: Sequence[Segment], site: Conventions) -> Iterator[str]:
+    for segment in group:
+        if field := _COLLECTED_FIELDS.get(segment.name):
+            with suppress(Unacceptable):
+                if time := valid_time_stamp(segment.text(field)):
+                    names = _values([segment], site.specimen_id) if segment.name == "SPM" else ()
+                    yield from (f"{name}\t{time}" for name in names or [""])
 
 
 def _described_specimens(group: Sequence[Segment], site: Conventions) -> Iterator[str]:

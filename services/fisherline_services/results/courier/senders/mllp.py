@@ -37,8 +37,14 @@ class MllpSender:
             except Unacceptable as error:
                 cause = f"{self._peer} answered with something other than an HL7 acknowledgement."
                 raise Unconfirmed(cause) from error
-        if answer.code not in ("AA", "CA"):
-            raise Rejected(f"{self._peer} did not accept the report: {answer.remark}")
+        if answer.code in ("AA", "CA"):
+            return
+        if answer.passing_trouble:
+            raise RetryLater(
+                f"{self._peer} cannot take the report just now"
+                f" (condition {answer.passing_trouble.value}). See its log."
+            )
+        raise Rejected(f"{self._peer} did not accept the report: {answer.remark}")
 
     def finish(self) -> None:
         pass
