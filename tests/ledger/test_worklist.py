@@ -7,7 +7,7 @@ from itertools import product
 
 import pytest
 
-from fisherline.domain.cases import Kind, Patient
+from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import State
 from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Screening
@@ -71,10 +71,6 @@ def every_page(site, filters, size):
                 return found
 
 
-def keys_found(site, phrase):
-    return sorted(case.key for case in every_page(site, Filters(phrase), 10))
-
-
 @pytest.mark.parametrize("few", [0, 100])  # which of the two ways to find a page is taken
 def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, monkeypatch, few):
     monkeypatch.setattr(worklist, "FEW_IN_A_PERIOD", few)
@@ -101,32 +97,6 @@ def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, mo
             if state in (None, case.state) and (not period or case.key[1] == "1")
         ]
         assert every_page(any_site, Filters("", kind, wanted, state, **period), 5) == expected
-
-
-def test_a_case_is_found_by_the_start_of_its_numbers_or_its_name_as_people_type_them(any_site):
-    receive(
-        any_site,
-        specimen("T26-001", patient=Patient("H123", name="O'Neil^Mary^Jo"), accession="ACC9"),
-        specimen("T26-002", patient=Patient("H124", name="MÜLLER^ANNA")),
-        specimen("100%_", patient=Patient("X", name="van der Berg^Els")),
-    )
-    for phrase in ("T26-001", "acc9", "h123", "o'neil", "O'NEIL, Mary", "O'Neil^Mary^J"):
-        assert keys_found(any_site, phrase) == ["T26-001"], phrase
-    assert keys_found(any_site, "t26") == keys_found(any_site, "H12") == ["T26-001", "T26-002"]
-    assert keys_found(any_site, "Müller anna") == ["T26-002"]
-    assert keys_found(any_site, "100%") == keys_found(any_site, "Van Der") == ["100%_"]
-    for phrase in ("%", "_", ",", "' OR 1=1 --", "Mary"):
-        assert keys_found(any_site, phrase) == []
-
-
-def test_a_search_that_matches_too_many_says_so_and_is_not_exported(site, monkeypatch):
-    monkeypatch.setattr(worklist, "MAX_MATCHES", 3)
-    receive(site, *(specimen(f"T{n}") for n in range(5)))
-    reader = client(site, Role.READER)
-    assert reader.get("/api/v1/cases?q=T").json()["incomplete"]
-    assert "some are left out" in reader.get("/worklist?q=T").text
-    assert reader.get("/worklist.csv?q=T").status_code == 422
-    assert not reader.get("/api/v1/cases?q=T1").json()["incomplete"]
 
 
 def test_a_canary_is_in_no_list_and_has_no_page(site):

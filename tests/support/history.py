@@ -27,6 +27,12 @@ SELECT id, CASE WHEN n % 4 = 0 THEN 'cytology' ELSE 'mammography' END, 'K' || (1
        CASE WHEN n NOT IN (7, 77) AND luck >= 0.01 THEN luck END, at
 FROM drawn
 """
+_TERMS = """
+INSERT INTO search_terms (case_id, term)
+SELECT id, replace(form, '#', substr(key, 2)) FROM cases CROSS JOIN (
+  SELECT 'a#' AS form UNION ALL SELECT 'family#given' UNION ALL SELECT 'givenfamily#'
+  UNION ALL SELECT 'k#' UNION ALL SELECT 'p#') AS forms
+"""
 _RUNS = """
 INSERT INTO runs (id, case_id, kind, revision, state, attempts, queued_at)
 SELECT id, id, kind, 1, 'done', 1, received_at FROM cases
@@ -72,7 +78,7 @@ def fill(site, count):
         tx.execute_many(text(_DAY), rows)
         values = {"count": count, "now": tx.now, "apart": 86400 / CASES_A_DAY, "lab": LAB}
         values |= {"a_day": CASES_A_DAY} | {kind.value: models.live(tx)[kind] for kind in Kind}
-        for statement in (_CASES, _RUNS, _VERDICTS, _DELIVERIES, _BATCH):
+        for statement in (_CASES, _TERMS, _RUNS, _VERDICTS, _DELIVERIES, _BATCH):
             tx.connection.execute(text(statement), values)
         for kind, outcome, cases in tx.execute(text(_TOTALS)).all():
             tx.tally("cases", cases, kind=kind, outcome=outcome)

@@ -7,6 +7,7 @@ from jinja2 import Environment
 from markupsafe import Markup, escape
 
 from fisherline.domain.kinds import KINDS
+from fisherline.domain.patients import names
 from fisherline.ledger.browsing.case_details import Case
 from fisherline_services.results.presentation import templates
 
@@ -15,7 +16,7 @@ from fisherline_services.results.presentation import templates
 def page_templates() -> Environment:
     pages = templates()
     pages.filters.update(
-        day=_day, known_as=_known_as, person=_person, with_code=_with_code, words=_words
+        day=_day, known_as=_known_as, person=names.shown, with_code=_with_code, words=_words
     )
     return pages
 
@@ -26,11 +27,6 @@ def _day(dicom_date: str) -> str:
 
 def _known_as(case: Case) -> str:
     return case.accession if KINDS[case.kind].known_by_accession and case.accession else case.key
-
-
-def _person(name: str) -> str:
-    family, *given = name.split("^")
-    return ", ".join(filter(None, (family, " ".join(filter(None, given)))))
 
 
 def _with_code(text: str) -> Markup:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from fisherline.domain.cases import Patient
 from fisherline.domain.verdicts import Verdict
 from fisherline.ledger.browsing.case_details import Case, CaseDetails, Received
-from fisherline.ledger.browsing.worklist import MAX_MATCHES, Page
+from fisherline.ledger.browsing.search import MAX_MATCHES
+from fisherline.ledger.browsing.worklist import Page
 from fisherline.pages.rendering import score
 from fisherline_services.app.terminal_user import printable
 from fisherline_services.cli.output.terminal import moment, print_table

@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from fisherline.domain.cases import Kind
 from fisherline.domain.kinds import KINDS
 from fisherline.domain.lifecycle import State
-from fisherline.ledger.browsing import worklist
+from fisherline.ledger.browsing import search, worklist
 from fisherline.ledger.browsing.case_details import CaseDetails
 from fisherline.ledger.readings.recording import Entered, why_unreadable
 from fisherline.site import Site
@@ -49,7 +49,7 @@ def list_cases(request: Request, site: CurrentSite, visitor: Viewer, query: List
             "reading": list(worklist.Read),
         },
         listing=listing_of(request),
-        most=worklist.MAX_MATCHES,
+        most=search.MAX_MATCHES,
     )
 
 

@@ -16,15 +16,13 @@ from sqlalchemy import ColumnElement, Select, and_, func, literal, select, true
 from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
-from fisherline.ledger.browsing import case_details
+from fisherline.ledger.browsing import case_details, search
 from fisherline.ledger.browsing.case_details import Case
 from fisherline.ledger.readings.readings import NUMBER_OF_READERS, is_read
-from fisherline.ledger.schema.access import HAS_NAME, IS_REAL, PLAIN_NAME, SUSPICION
-from fisherline.ledger.schema.reporting import HAS_ACCESSION, HAS_PATIENT
+from fisherline.ledger.schema.access import IS_REAL, SUSPICION
 from fisherline.ledger.schema.screening import IS_LISTED, cases
 from fisherline.ledger.transaction import Transaction
 
-MAX_MATCHES = 500  # of a search, in each field
 FEW_IN_A_PERIOD = 2000
 FEW_IN_A_STATE = 50_000  # more, as the index that is walked does not hold the state
 
@@ -124,7 +122,7 @@ def outcomes_since(tx: Transaction, since: float, at_most: int) -> Counter[tuple
 def _places(
     tx: Transaction, filters: Filters, limit: int, after: Place | None
 ) -> tuple[list[Place], bool]:
-    matches, incomplete = _search(tx, filters.search) if filters.search else (None, False)
+    matches, incomplete = search.matches(tx, filters.search) if filters.search else (None, False)
     places = _few(tx, filters, matches)
     if places is None:
         places = _walk(tx, filters, limit, after)
@@ -202,28 +200,3 @@ def _onwards(stream: Select[float, Any], after: Place | None) -> Iterator[Select
     tied = stream.where(literal(after.suspicion) == SUSPICION, cases.c.id < after.case_id)
     yield tied.order_by(*order)
     yield stream.where(literal(after.suspicion) > SUSPICION).order_by(*order)
-
-
-def _search(tx: Transaction, phrase: str) -> tuple[set[int], bool]:
-    """The ids of the cases that match, and whether there may be more."""
-    starts: list[tuple[ColumnElement[str], ColumnElement[str], Any]] = []
-    for spelling in {phrase, phrase.upper()}:
-        starts += [(cases.c.key, literal(spelling), cases.c.kind == kind) for kind in Kind]
-        starts.append((cases.c.accession, literal(spelling), HAS_ACCESSION))
-        starts.append((cases.c.patient_id, literal(spelling), HAS_PATIENT))
-    name = " ".join(phrase.replace(",", " ").replace("^", " ").split())
-    # SQLite lowers ASCII letters only.
-    for spelling in {name} if name.isascii() else {name.lower(), name.upper(), name.title()}:
-        starts += [(PLAIN_NAME, func.lower(spelling), HAS_NAME)] if spelling else []
-    found = [_starting(tx, *each) for each in starts]
-    return set().union(*found), any(len(each) > MAX_MATCHES for each in found)
-
-
-def _starting(
-    tx: Transaction, field: ColumnElement[str], start: ColumnElement[str], indexed: Any
-) -> set[int]:
-    """In any collation the matches follow `start` closely, but no upper bound suits them all."""
-    following = select(cases.c.id, field.label("text")).where(indexed, field >= start)
-    near = following.order_by(field).limit(MAX_MATCHES + 1).subquery()
-    begins = func.substr(near.c.text, 1, func.length(start)) == start
-    return set(tx.execute(select(near.c.id).where(begins)).scalars())

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Kind, Patient
@@ -19,6 +19,7 @@ from fisherline.domain.lifecycle import Move, State
 from fisherline.domain.orders import Tie
 from fisherline.domain.patients import are_same
 from fisherline.errors import NotFound, NotNow
+from fisherline.ledger.browsing import search
 from fisherline.ledger.monitoring import diagnoses
 from fisherline.ledger.orders import case_names, matching, patients
 from fisherline.ledger.readings import readings
@@ -139,7 +140,7 @@ class Edit:
 
     def describe(self, case_id: int, described: Mapping[str, str]) -> None:
         if described:
-            self.tx.execute(update(cases).where(cases.c.id == case_id).values(dict(described)))
+            case_moves.describe(self.tx, case_id, described)
 
     def set_aside(self, case_id: int, rows: Iterable[InputRow]) -> None:
         chosen = self.tx.among(case_inputs.NUMBER, [row.number for row in rows])
@@ -207,6 +208,7 @@ class Edit:
         due = tx.now + wait_seconds
         case_moves.move(tx, changed, Move.RECEIVE, collecting_since=tx.now, freeze_at=due)
         matching.reconcile(tx, self.before, final=self.resolved)
+        search.renew(tx, self.before)
         for case_id, before in self.before.items():
             matching.follow(tx, case_id)
             if not wait_seconds and (case_id in changed or before.row.state != State.COLLECTING):

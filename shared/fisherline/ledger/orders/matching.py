@@ -25,6 +25,7 @@ from fisherline.domain.lifecycle import Move, Priority, State
 from fisherline.domain.orders import KnownOrder, Order, OrderState, Tie
 from fisherline.domain.orders.matching import CaseFacts, match_orders
 from fisherline.domain.reasons import Code, Reason
+from fisherline.ledger.browsing import search
 from fisherline.ledger.feeds import refusals
 from fisherline.ledger.orders import case_names
 from fisherline.ledger.orders.orders import WITH_RECENCY, find
@@ -174,6 +175,7 @@ def _store(tx: Transaction, case_id: int, before: Mapping[int, Tie], now: CaseFa
         for i, tie in now.ties.items()
     ]
     tx.execute_many(insert(order_ties), rows)
+    search.renew(tx, [case_id])
     has_case = exists().where(order_ties.c.order_id == orders.c.id, order_ties.c.tie.in_(_LIVE))
     tx.execute(
         update(orders)

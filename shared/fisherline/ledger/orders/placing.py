@@ -18,6 +18,7 @@ from fisherline.domain.orders import (
 from fisherline.domain.patients import are_different, are_same
 from fisherline.domain.reasons import Code, Reason
 from fisherline.errors import Refused
+from fisherline.ledger.browsing import search
 from fisherline.ledger.orders import matching, patients
 from fisherline.ledger.orders.orders import WITH_RECENCY, find, stated_columns
 from fisherline.ledger.schema.reporting import order_names, order_ties, orders
@@ -37,6 +38,7 @@ def follow(tx: Transaction, instructions: Sequence[Instruction], overdue_seconds
     tx.advisory_lock(matching.LOCK)
     case_ids: set[int] = set()
     revised = []
+    renumbered: set[int] = set()  # the cases of orders that were here already
     current = patients.current(tx, {each.order.patient for each in instructions})
     for instruction in instructions:
         control, order = instruction.control, instruction.order
@@ -50,10 +52,12 @@ def follow(tx: Transaction, instructions: Sequence[Instruction], overdue_seconds
             now = order if is_placed_anew else revise(known.order, control, order)
             _update(tx, known, control, now, tx.now + overdue_seconds)
             tied = select(order_ties.c.case_id).where(order_ties.c.order_id == known.id)
-            case_ids |= matching.cases_named_by(tx, now) | set(tx.execute(tied).scalars())
+            renumbered.update(tx.execute(tied).scalars())
+            case_ids |= matching.cases_named_by(tx, now)
             if _as_reported(now) != _as_reported(known.order):
                 revised.append(known.id)
-    matching.reconcile(tx, case_ids, revised)
+    matching.reconcile(tx, case_ids | renumbered, revised)
+    search.renew(tx, renumbered)
 
 
 def _find(tx: Transaction, control: Control, order: Order) -> list[KnownOrder]:

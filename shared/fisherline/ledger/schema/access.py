@@ -34,11 +34,20 @@ refusals_seen = Table(
     "refusals_seen", metadata, Column("refusal_id", Id, primary_key=True, autoincrement=False)
 )
 
+# The names and numbers of each case, as `fisherline.domain.patients.names` spells them.
+search_terms = Table(
+    "search_terms",
+    metadata,
+    reference("case_id", "cases.id", primary_key=True),
+    # In the order of code points, the terms that begin alike are one range of the index.
+    Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Index(None, "term", "case_id"),
+    sqlite_with_rowid=False,
+)
+
 # A query uses these indexes only if it spells their expressions exactly so.
 IS_REAL = text("NOT canary")
-HAS_NAME = text("patient_name <> ''")
 SUSPICION = literal_column("coalesce(score, -1)", Double)
-PLAIN_NAME = literal_column("lower(replace(patient_name, '^', ' '))", Text)
 _decided = text("decided_at IS NOT NULL")
 
 Index(
@@ -52,8 +61,3 @@ Index(
     postgresql_where=IS_REAL,
 )
 Index("cases_decided", cases.c.decided_at, sqlite_where=_decided, postgresql_where=_decided)
-cases.append_constraint(
-    Index(
-        "cases_with_name", text(PLAIN_NAME.name), sqlite_where=HAS_NAME, postgresql_where=HAS_NAME
-    )
-)

@@ -338,8 +338,7 @@ def _fill_blanks(tx: Transaction, case: LockedCase, described: Mapping[str, str]
 
 
 def _update(tx: Transaction, case: LockedCase, values: Mapping[str, str]) -> None:
-    changed = update(cases).where(cases.c.id == case.row.id).values(values).returning(cases)
-    case.stored = tx.execute(changed).one()
+    case.stored = case_moves.describe(tx, case.row.id, values)
 
 
 def _await_more(

@@ -13,6 +13,7 @@ from fisherline.domain.lifecycle import State
 from fisherline.domain.orders import Tie
 from fisherline.domain.pooling.entries import Entries
 from fisherline.domain.pooling.placement import Candidate
+from fisherline.ledger.browsing import search
 from fisherline.ledger.orders import patients
 from fisherline.ledger.schema.reporting import order_ties
 from fisherline.ledger.schema.screening import cases
@@ -78,6 +79,7 @@ def lock(
         tx.connection.execute(_LOCK, _by_kind(firsts))
     rows = _read(tx, firsts)
     entries = case_inputs.of_cases(tx, [row.id for row in rows])
+    search.add(tx, [row for row in rows if not entries[row.id]])
     merged = patients.current(tx, {each.patient for its in entries.values() for each in its})
     retired = [e.row for its in entries.values() for e in its if e.standing is Standing.RETIRED]
     moved = case_inputs.moved(tx, retired) if retired else {}
@@ -132,6 +134,7 @@ def open_all(
     rows = {(row.kind, row.key, row.occurrence): row for row in found}
     for case in firsts:
         case.stored = rows[case.kind, case.key, case.occurrence]
+    search.add(tx, [case.row for case in firsts])
     what = "Opened as a new case. An earlier one has the same id, and does not take these inputs."
     case_moves.note(tx, [case.row.id for case in firsts], what)
 

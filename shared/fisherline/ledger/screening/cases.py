@@ -25,6 +25,7 @@ from sqlalchemy import (
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Kind, Patient
 from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority, RunState, State
+from fisherline.ledger.browsing import search
 from fisherline.ledger.reporting import outbox
 from fisherline.ledger.schema.screening import cases, events, inputs, runs
 from fisherline.ledger.screening import half_fetched
@@ -49,7 +50,15 @@ def patient_columns(patient: Patient) -> dict[str, str]:
 
 
 def set_patient(tx: Transaction, case_id: int, patient: Patient) -> None:
-    tx.execute(update(cases).where(cases.c.id == case_id).values(patient_columns(patient)))
+    describe(tx, case_id, patient_columns(patient))
+
+
+def describe(tx: Transaction, case_id: int, values: Mapping[str, str]) -> CaseRow:
+    """The one way to change a case's `DESCRIPTION`."""
+    changed = update(cases).where(cases.c.id == case_id).values(dict(values))
+    row = tx.execute(changed.returning(cases)).one()
+    search.renew(tx, [case_id])
+    return row
 
 
 def is_open(tx: Transaction) -> ColumnElement[bool]:
@@ -81,6 +90,7 @@ def open_next(tx: Transaction, kind: Kind, key: str, **values: Any) -> CaseRow:
     while True:  # a second round is needed only if another writer opens the key's first case
         lock(tx, of_key)
         if row := tx.execute(new.on_conflict_do_nothing().returning(cases)).first():
+            search.add(tx, [row])
             return row
 
 
