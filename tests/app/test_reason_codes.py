@@ -37,7 +37,7 @@ from tests.support.sites import (
 
 
 def test_the_manual_lists_every_code():
-    manual = (Path(__file__).parents[2] / "docs/verdicts.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/verdicts.md").read_text()
     section = manual.split("## Reason codes\n")[1].split("\n## ")[0]
     assert re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE) == list(Code)
 

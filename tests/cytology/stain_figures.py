@@ -1,4 +1,4 @@
-"""`python -m tests.cytology.stain_figures LYMPHOCYTOSIS` prints the table in docs/nuclei.md.
+"""`python -m tests.cytology.stain_figures LYMPHOCYTOSIS` prints what another stain changes.
 
 Each fifth of the patients is screened by a model of the others, in every variant of its images.
 It takes about eight minutes on one core.

@@ -1,4 +1,4 @@
-"""The figures that docs/cytology.md publishes for the reference cell tables."""
+"""The figures that docs/methods/cytology.md publishes for the reference cell tables."""
 
 import numpy as np
 import pytest

@@ -235,7 +235,7 @@ def test_a_grey_field_is_not_taken_for_one_of_even_colour():
 
 
 def test_every_feature_is_documented_and_none_is_mistaken_for_bookkeeping():
-    page = (Path(__file__).parents[2] / "docs" / "nuclei.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/methods/cytology.md").read_text(encoding="utf-8")
     assert [name for name in (*COLUMNS, *PLEOMORPHISM_FEATURES) if f"`{name}`" not in page] == []
     names = (*feature_names(True), *feature_names(False), *PLEOMORPHISM_FEATURES)
     assert [name for name in names if is_bookkeeping(name)] == []

@@ -50,7 +50,7 @@ def test_the_lock_pins_every_dependency_within_its_bounds(python):
         or version not in each.specifier
     ]
 
-    assert not unmet, "Renew deploy/constraints.txt, as docs/deployment.md describes."
+    assert not unmet, "Renew deploy/constraints.txt, as docs/contributing.md describes."
 
 
 def test_the_lock_names_no_package_index():

@@ -15,7 +15,7 @@ from fisherline_workers.pipeline import Pipeline
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.support.mass_sets import inputs_of
 
-MANUAL = Path(__file__).parents[2] / "docs/imported-models.md"
+MANUAL = Path(__file__).parents[2] / "docs/models.md"
 
 
 def test_the_documented_export_scores_as_it_does_in_pytorch(tmp_path, monkeypatch):

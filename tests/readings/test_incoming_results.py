@@ -223,7 +223,7 @@ def test_a_reading_is_not_filed_under_last_years_specimen_of_that_id(site):
 
 
 def test_the_manuals_message_is_applied_when_its_study_comes(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/hl7.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/hl7.md").read_text()
     (example,) = (each for each in manual.split("```") if "111005^" in each)
     site = new_site(tmp_path / "site", ingest={"hl7_port": free_port()})
     with_models(site)

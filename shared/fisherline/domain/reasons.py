@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 
 class Code(StrEnum):
-    """Stored and sent, so never renamed. Each has a row in docs/verdicts.md, in this order."""
+    """Stored and sent, so never renamed. docs/reference/verdicts.md lists them in this order."""
 
     # Files
     FILE_MISSING = auto()

@@ -1,7 +1,7 @@
 """Whether the pixels show one whole breast, whatever the header says.
 
-Each limit lies beyond nearly all real mammograms, film and digital: docs/mammography.md has the
-count, and the command that repeats it after a change.
+Each limit lies beyond nearly all real mammograms, film and digital. docs/methods/mammography.md
+has the count, and the command that repeats it after a change.
 """
 
 from collections.abc import Iterator

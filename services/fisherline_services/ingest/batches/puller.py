@@ -26,7 +26,7 @@ _UNEXPECTED = "What the PACS says of it could not be used. See Fisherline's log.
 def configured_pacs(site: Site) -> Pacs:
     settings = site.settings.batch
     if settings.pacs is None:
-        raise FisherlineError("No PACS is set. Give its URL as batch.pacs: see docs/batches.md.")
+        raise FisherlineError("No PACS is set. Give its URL as batch.pacs: see docs/pacs.md.")
     return DicomwebPacs(site) if settings.is_dicomweb else DimsePacs(site)
 
 
