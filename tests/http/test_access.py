@@ -15,7 +15,7 @@ from sqlalchemy.exc import IntegrityError
 
 from fisherline.domain.roles import Role
 from fisherline.errors import FisherlineError, NotFound, RetryLater
-from fisherline.ledger.access import audit, sessions
+from fisherline.ledger.access import audit, sessions, tokens
 from fisherline.ledger.schema import access, operations
 from fisherline.settings.section import Tls
 from fisherline_services.http.server import http_server
@@ -37,7 +37,7 @@ from tests.support.dashboard import (
 )
 from tests.support.sites import bearer, case_row
 
-OPEN = {"/healthz", "/metrics", "/openapi.json", "/sign-in", "/static/{name}"}
+OPEN = {"/healthz", "/metrics", "/openapi.json", "/sign-in", "/sign-out", "/static/{name}"}
 # These name no patient or file, or, as a picture does, follow from a read that is audited.
 NOT_AUDITED = {
     *("/", "/batches", "/models", "/cases/{case_id}/pictures/{name}"),
@@ -66,7 +66,7 @@ def role_needed(service, method, pattern):
     if method == "POST" and pattern.endswith("/readings"):
         return Role.CLINICIAN
     is_reading = method == "GET" and pattern != "/api/v1/audit"
-    return Role.READER if is_reading or pattern == "/sign-out" else Role.OPERATOR
+    return Role.READER if is_reading else Role.OPERATOR
 
 
 @pytest.mark.parametrize("service", [ingest, results])
@@ -94,7 +94,7 @@ def test_a_session_opens_pages_by_its_role_and_never_the_api(site, tmp_path):
     troubled_night(site, tmp_path)
     reader = signed_in(site, Role.READER)
     for method, pattern, path in routes(reader.app):
-        if pattern not in (*OPEN, "/sign-out"):
+        if pattern not in OPEN:
             status = reader.request(method, path, data={"csrf": reader.csrf}).status_code
             expected = (401,) if "/api/" in path else (200, 404) if method == "GET" else (403,)
             assert status in expected, pattern
@@ -106,7 +106,7 @@ def test_no_form_works_without_its_sessions_mark_or_from_another_site(site, tmp_
     clinician = signed_in(site, Role.CLINICIAN)
     before = audited(site)
     forms = [path for method, _, path in routes(operator.app) if method == "POST"]
-    for path in (each for each in forms if not each.startswith(("/api/", "/sign-in"))):
+    for path in (each for each in forms if not each.startswith(("/api/", "/sign-"))):
         sender = clinician if path.endswith("/readings") else operator
         for csrf, origin in [
             ("", "none"),
@@ -118,6 +118,7 @@ def test_no_form_works_without_its_sessions_mark_or_from_another_site(site, tmp_
             assert sender.post(path, data=form, headers=headers).status_code == 403, path
     forged = {"data": {"token": new_token(site)}, "headers": {"Sec-Fetch-Site": "cross-site"}}
     assert client(site).post("/sign-in", **forged).status_code == 403
+    assert operator.post("/sign-out", headers={"Sec-Fetch-Site": "same-site"}).status_code == 403
     assert audited(site) == before
 
 
@@ -175,14 +176,16 @@ def test_the_database_refuses_to_change_the_audit(any_site):
 
 
 def test_revoking_a_token_shuts_out_its_api_calls_and_its_browsers(any_site):
-    token = command(any_site, "token", "create", "--role", "reader", "--name", "Bo\x1b[2J").strip()
+    token = command(any_site, "token", "create", "--role", "reader", "--name", "Bo\x1b[2J").split()[
+        0
+    ]
     browser, headers = client(any_site), {"Authorization": f"Bearer {token}"}
     assert browser.post("/sign-in", data={"token": f" {token}\n"}).status_code == 200
     assert browser.get("/api/v1/verdicts", headers=headers).status_code == 200
     command(any_site, "token", "revoke", 1)
     assert browser.get("/").status_code == 401
     assert browser.get("/api/v1/verdicts", headers=headers).status_code == 401
-    assert re.search(r"1 +reader +Bo\\x1b\[2J +.*UTC +.*UTC", command(any_site, "token", "list"))
+    assert re.search(r"1 +reader +Bo\\x1b\[2J (.*UTC){3}", command(any_site, "token", "list"))
     with pytest.raises(NotFound, match="token list"):
         command(any_site, "token", "revoke", 1)
 
@@ -213,9 +216,9 @@ def test_a_session_ends_when_idle_when_old_and_when_signed_out(site):
 
 
 def test_a_sign_in_link_works_once_and_is_no_cookie(site):
-    new_token(site)
+    token = new_token(site)
     with site.ledger.write() as tx:
-        ticket = sessions.start(tx, 1, lifetime(site), is_ticket=True)
+        ticket = sessions.start(tx, tokens.holder(tx, token), lifetime(site), is_ticket=True)
     assert client(site).get("/", headers={"Cookie": f"fisherline-8040={ticket}"}).status_code == 401
     statuses = [client(site).get(f"/sign-in?ticket={ticket}").status_code for _ in range(2)]
     assert statuses == [200, 401]

@@ -127,6 +127,6 @@ def test_the_next_case_is_the_next_of_her_list_that_she_has_not_read(any_site, t
 def test_the_command_makes_a_clinicians_token(site):
     with_models(site)
     case, api = decide_specimen(site, "S1", 0.8), client(site)
-    token = command(site, "token", "create", "--role", "clinician").strip()
+    token = command(site, "token", "create", "--role", "clinician").split()[0]
     api.headers["Authorization"] = f"Bearer {token}"
     assert record(api, case, recall=True).json()["reading"]["reader"] == "clinician (token 1)"

@@ -182,9 +182,9 @@ def signed_in(site, role=Role.OPERATOR, **options):
 
 
 @contextmanager
-def served(site, tls=None):
+def served(site, tls=None, port=0):
     """The address of the site's pages on a real socket."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         host, port = listener.getsockname()
         with running({"http": http_server(results.create_app(site), host, port, tls, listener)}):
             yield f"http{'s' if tls else ''}://{host}:{port}"

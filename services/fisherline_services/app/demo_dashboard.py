@@ -72,8 +72,8 @@ def _sign_in(site: Site, invite: Callable[[str, str], None]) -> int:
     with site.ledger.write() as tx:
         token = tokens.create(tx, Role.OPERATOR, "Demo")
         caller = tokens.holder(tx, token)
-        assert caller
-        ticket = sessions.start(tx, caller.token_id, lifetime(site), is_ticket=True)
+        assert caller and caller.token_id
+        ticket = sessions.start(tx, caller, lifetime(site), is_ticket=True)
     link = f"http://{LOOPBACK}:{site.settings.results.http_port}/sign-in?ticket={ticket}"
     invite(link, token)
     return caller.token_id

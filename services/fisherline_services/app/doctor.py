@@ -1,5 +1,6 @@
 """The checks of `fisherline doctor`. They run side by side, so a peer that hangs delays none."""
 
+import asyncio
 import errno
 import os
 import shutil
@@ -24,9 +25,10 @@ from fisherline.pages.rendering import count
 from fisherline.peers.allow_list import require_guard
 from fisherline.settings import Settings
 from fisherline.settings.destinations import Destination
+from fisherline.settings.oidc import Oidc
 from fisherline.settings.section import Tls
 from fisherline.site import Site
-from fisherline_services.app import earlier_verdicts, queries, routing
+from fisherline_services.app import access, earlier_verdicts, queries, routing
 from fisherline_services.http.server import listen
 from fisherline_services.results.courier.senders import sender_for
 from fisherline_services.results.overview import assess
@@ -97,6 +99,7 @@ def _with_ledger(site: Site) -> dict[str, Check]:
         **{f"{kind} model": partial(_model, site, kind) for kind in Kind},
         "workers": partial(_workers, site),
         "outbox": partial(_outbox, site),
+        "tokens": partial(_tokens, site),
     }
 
 
@@ -114,6 +117,7 @@ def _without_ledger(site: Site) -> dict[str, Check]:
             f"watched folder {number}": partial(_folder, folder.path)
             for number, folder in enumerate(ingest.folders, 1)
         },
+        **({"single sign-on": partial(_provider, results.oidc)} if results.oidc else {}),
         **({"batch PACS": partial(_pacs, site)} if settings.batch.pacs else {}),
         **{f"destination {to.name}": partial(_peer, site, to) for to in settings.destinations},
     }
@@ -232,6 +236,17 @@ def _outbox(site: Site) -> str:
     notes += (f"{name} chooses {device!r}, which no recent case is from" for name, device in unseen)
     pending = f"{count(sum(each.pending for each in statuses), 'report')} pending"
     return Note(". ".join([pending, *notes])) if notes else pending
+
+
+def _tokens(site: Site) -> str:
+    summary, warnings = access.describe_expiry(site)
+    return Note(". ".join([summary, *warnings])) if warnings else summary
+
+
+def _provider(settings: Oidc) -> str:
+    from fisherline_services.results.identity_provider import IdentityProvider
+
+    return asyncio.run(IdentityProvider(settings).probe())
 
 
 def _overview(site: Site) -> Iterator[Finding]:

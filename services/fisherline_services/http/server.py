@@ -22,6 +22,7 @@ from fisherline.domain.roles import Caller, Role
 from fisherline.errors import FisherlineError, NotFound, NotNow, RetryLater
 from fisherline.ledger.access import audit, tokens
 from fisherline.ledger.access.audit import Actor
+from fisherline.ledger.access.tokens import TokenExpired
 from fisherline.ledger.screening import models
 from fisherline.logs import log
 from fisherline.settings.section import Tls
@@ -34,6 +35,7 @@ RETRY_AFTER_SECONDS = 30
 DRAIN_SECONDS = 30
 MAX_HEAD_BYTES = 64 * 2**10  # of a request's address and headers
 MAX_CAUSES_TOLD = 10
+NO_TOKEN = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
 
 HEADERS = {
     "Cache-Control": "no-store",
@@ -84,17 +86,19 @@ def admit(request: Request, caller: Caller | None, role: Role) -> Actor:
     if caller is None:
         if request.headers.get("authorization", "").lower().startswith("bearer "):
             note_wrong_token(request)
-        cause = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
-        raise HTTPException(401, cause, {"WWW-Authenticate": "Bearer"})
-    name = f"{caller.name or caller.role} (token {caller.token_id})"
-    actor = Actor(name, caller.token_id, _address(request), caller.name.strip() or name)
-    if not caller.role.covers(role):
+        raise HTTPException(401, NO_TOKEN, {"WWW-Authenticate": "Bearer"})
+    actor = actor_of(request, caller)
+    if not caller.may(role):
         with request.app.state.site.ledger.write() as tx:
             audit.record(tx, actor, "denied", f"{request.method} {request.scope['route'].path}")
-        raise HTTPException(
-            403, f"This needs the {role} role, and the token has the {caller.role} role."
-        )
+        holder = "you have" if caller.token_id is None else "the token has"
+        held = " and the ".join(sorted(caller.roles))
+        raise HTTPException(403, f"This needs the {role} role, and {holder} the {held} role.")
     return actor
+
+
+def actor_of(request: Request, caller: Caller) -> Actor:
+    return Actor(caller.name, caller.token_id, _address(request), caller.person)
 
 
 def note_wrong_token(request: Request) -> None:
@@ -150,6 +154,14 @@ def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
         too_deep = isinstance(error.__cause__, RecursionError)
         cause = "The JSON is nested too deeply." if too_deep else error.detail
         return answer(request, error.status_code, cause, error.headers)
+
+    @app.exception_handler(TokenExpired)
+    def expired(request: Request, error: TokenExpired) -> Response:
+        try:
+            note_wrong_token(request)
+        except HTTPException as too_many:
+            return turned_down(request, too_many)
+        return answer(request, 401, str(error), {"WWW-Authenticate": "Bearer"})
 
     @app.exception_handler(ClientDisconnect)
     def broken_off(request: Request, _: ClientDisconnect) -> Response:

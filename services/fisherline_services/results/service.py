@@ -26,6 +26,12 @@ def create_app(site: Site, shipped: Shipped | None = None) -> FastAPI:
     app.include_router(readings.router)
     app.include_router(dashboard.router)
     app.include_router(monitoring.router, max_body_size=MAX_DIAGNOSES_BYTES)
+    if oidc := site.settings.results.oidc:  # Authlib is slow to import
+        from fisherline_services.results.dashboard import single_sign_on
+        from fisherline_services.results.identity_provider import IdentityProvider
+
+        app.state.identity_provider = IdentityProvider(oidc)
+        app.include_router(single_sign_on.router)
     return app
 
 

@@ -18,8 +18,12 @@ class Role(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """The holder of a valid token."""
+    """The holder of a valid token, or a person whom the identity provider has signed in."""
 
-    token_id: int
-    name: str
-    role: Role
+    name: str  # in the audit
+    person: str  # in readings
+    roles: frozenset[Role]
+    token_id: int | None = None
+
+    def may(self, needed: Role) -> bool:
+        return any(role.covers(needed) for role in self.roles)

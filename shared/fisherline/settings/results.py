@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from fisherline.settings.oidc import Oidc
 from fisherline.settings.section import Port, Section, Tls
 
 
@@ -11,6 +12,7 @@ class ResultsSettings(Section):
     http_port: Port = 8040
     """Their port."""
     tls: Tls | None = None
+    oidc: Oidc | None = None
     session_idle_minutes: float = Field(default=30, ge=1)
     """A browser is signed out after this long without a request."""
     session_hours: float = Field(default=12, gt=0)

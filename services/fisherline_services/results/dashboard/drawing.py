@@ -12,6 +12,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 
 from fisherline.domain.roles import Role
 from fisherline.pages.rendering import MISSING
+from fisherline_services.http.server import NO_TOKEN
 from fisherline_services.results.dashboard.visitors import Visitor
 from fisherline_services.results.page_templates import page_templates
 from fisherline_services.results.parameters import time_zone
@@ -28,8 +29,9 @@ def draw(request: Request, template: str, status: int = 200, **context: Any) -> 
     frame = {
         "status": status,
         "visitor": visitor,
-        "may_act": visitor is not None and visitor.role is Role.OPERATOR,
-        "may_read": visitor is not None and visitor.role is Role.CLINICIAN,
+        "oidc": site.settings.results.oidc,
+        "may_act": visitor is not None and visitor.caller.may(Role.OPERATOR),
+        "may_read": visitor is not None and visitor.caller.may(Role.CLINICIAN),
         "here": _path_and_query(here) if request.method == "GET" else "/",
         "done": done if visitor and visitor.has_signed(f"done {done}", mark) else "",
         "now": site.ledger.clock(),
@@ -42,7 +44,7 @@ def draw(request: Request, template: str, status: int = 200, **context: Any) -> 
 
 def error_page(request: Request, status: int, cause: str) -> HTMLResponse:
     if status == HTTPStatus.UNAUTHORIZED:
-        return draw(request, "sign_in", status, trouble="")
+        return draw(request, "sign_in", status, trouble="" if cause == NO_TOKEN else cause)
     return draw(request, "error", status, title=HTTPStatus(status).phrase, cause=cause)
 
 

@@ -18,7 +18,7 @@ from fisherline_services.http.server import Bearer, CurrentSite, admit, token_ho
 @dataclass(frozen=True, slots=True)
 class Visitor:
     actor: Actor
-    role: Role
+    caller: Caller
     session: str | None  # the cookie's secret; None with a bearer token
 
     def sign(self, text: str) -> str:
@@ -54,7 +54,9 @@ def _visitor(role: Role) -> Callable[..., Visitor]:
     def identify(request: Request, site: CurrentSite, bearer: Bearer) -> Visitor:
         secret = None if bearer else request.cookies.get(cookie_name(site))
         caller = _session_holder(site, secret) if secret else token_holder(site, bearer)
-        visitor = Visitor(admit(request, caller, role), caller.role if caller else role, secret)
+        actor = admit(request, caller, role)
+        assert caller
+        visitor = Visitor(actor, caller, secret)
         request.state.visitor = visitor  # for the frame of the page, or of an error's
         return visitor
 
@@ -89,6 +91,5 @@ def _sender_of_form(role: Role) -> Callable[..., Visitor]:
 
 
 Viewer = Annotated[Visitor, Depends(_visitor(Role.READER))]
-ViewerWithForm = Annotated[Visitor, Depends(_sender_of_form(Role.READER))]
 OperatorWithForm = Annotated[Visitor, Depends(_sender_of_form(Role.OPERATOR))]
 ClinicianWithForm = Annotated[Visitor, Depends(_sender_of_form(Role.CLINICIAN))]

@@ -12,7 +12,7 @@ from fisherline.ledger.transaction import Transaction
 @dataclass(frozen=True, slots=True)
 class Actor:
     name: str
-    token_id: int | None = None  # None on the command line
+    token_id: int | None = None  # None on the command line, and after single sign-on
     address: str = ""
     person: str = ""  # whose readings are theirs: tokens with one name are one person's
 

@@ -1,11 +1,12 @@
-"""Browser sessions. Each stands for a token and is void once that is revoked."""
+"""Browser sessions. One that began with a token ends when that is revoked or expires."""
 
 import secrets
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import ColumnElement, Row, delete, insert, select, update
 
-from fisherline.domain.roles import Caller
+from fisherline.domain.roles import Caller, Role
 from fisherline.ledger.access import tokens
 from fisherline.ledger.schema.access import sessions
 from fisherline.ledger.transaction import Transaction
@@ -25,19 +26,29 @@ class Session:
     needs_touch: bool
 
 
-def start(tx: Transaction, token_id: int, lifetime: Lifetime, *, is_ticket: bool = False) -> str:
+def start(tx: Transaction, caller: Caller, lifetime: Lifetime, *, is_ticket: bool = False) -> str:
     """Returns the secret for the cookie, or for a link that `redeem` takes."""
     secret = secrets.token_urlsafe(32)
     tx.execute(delete(sessions).where(~_is_alive(tx, lifetime)))
-    row = {"sha256": tokens.digest(secret), "token_id": token_id, "is_ticket": is_ticket}
-    tx.execute(insert(sessions).values(**row, started_at=tx.now, seen_at=tx.now))
+    tx.execute(
+        insert(sessions).values(
+            sha256=tokens.digest(secret),
+            token_id=caller.token_id,
+            name=caller.name,
+            person=caller.person,
+            roles=" ".join(sorted(caller.roles)),
+            is_ticket=is_ticket,
+            started_at=tx.now,
+            seen_at=tx.now,
+        )
+    )
     return secret
 
 
 def find(tx: Transaction, secret: str, lifetime: Lifetime) -> Session | None:
     alive = select(sessions).where(_named(secret), ~sessions.c.is_ticket, _is_alive(tx, lifetime))
     row = tx.execute(alive).one_or_none()
-    if row and (caller := tokens.holder_by_id(tx, row.token_id)):
+    if row and (caller := _holder(tx, row)):
         return Session(caller, tx.now - row.seen_at > TOUCH_SECONDS)
     return None
 
@@ -45,8 +56,8 @@ def find(tx: Transaction, secret: str, lifetime: Lifetime) -> Session | None:
 def redeem(tx: Transaction, ticket: str, lifetime: Lifetime) -> Caller | None:
     """Use a ticket up."""
     used = delete(sessions).where(_named(ticket), sessions.c.is_ticket, _is_alive(tx, lifetime))
-    token_id = tx.execute(used.returning(sessions.c.token_id)).scalar()
-    return tokens.holder_by_id(tx, token_id) if token_id else None
+    row = tx.execute(used.returning(sessions)).one_or_none()
+    return _holder(tx, row) if row else None
 
 
 def touch(tx: Transaction, secret: str) -> None:
@@ -55,6 +66,12 @@ def touch(tx: Transaction, secret: str) -> None:
 
 def end(tx: Transaction, secret: str) -> None:
     tx.execute(delete(sessions).where(_named(secret)))
+
+
+def _holder(tx: Transaction, row: Row[*tuple[Any, ...]]) -> Caller | None:
+    if row.token_id is not None:
+        return tokens.holder_by_id(tx, row.token_id)
+    return Caller(row.name, row.person, frozenset(map(Role, row.roles.split())))
 
 
 def _named(secret: str) -> ColumnElement[bool]:

@@ -3,12 +3,18 @@
 import hashlib
 import secrets
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime
 
 from sqlalchemy import ColumnElement, insert, select, update
 
 from fisherline.domain.roles import Caller, Role
+from fisherline.errors import FisherlineError
 from fisherline.ledger.schema.operations import tokens
 from fisherline.ledger.transaction import Transaction
+
+
+class TokenExpired(FisherlineError):
+    """Raised wherever its holder is looked up, so that they can be told why it fails."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,11 +24,13 @@ class Token:
     role: str
     created_at: float
     revoked_at: float | None
+    expires_at: float | None
 
 
-def create(tx: Transaction, role: Role, name: str = "") -> str:
+def create(tx: Transaction, role: Role, name: str = "", expires_at: float | None = None) -> str:
     token = f"fl_{secrets.token_urlsafe(32)}"
-    tx.execute(insert(tokens).values(name=name, role=role, sha256=digest(token), created_at=tx.now))
+    times = {"created_at": tx.now, "expires_at": expires_at}
+    tx.execute(insert(tokens).values(name=name, role=role, sha256=digest(token), **times))
     return token
 
 
@@ -45,6 +53,10 @@ def revoke(tx: Transaction, token_id: int) -> bool:
     return bool(tx.execute(valid.values(revoked_at=tx.now)).rowcount)
 
 
+def set_expiry(tx: Transaction, token_id: int, expires_at: float | None) -> None:
+    tx.execute(update(tokens).where(tokens.c.id == token_id).values(expires_at=expires_at))
+
+
 def digest(secret: str) -> str:
     # A secret is 256 random bits, so a slow password hash would add nothing.
     return hashlib.sha256(secret.encode()).hexdigest()
@@ -52,4 +64,13 @@ def digest(secret: str) -> str:
 
 def _valid(tx: Transaction, which: ColumnElement[bool]) -> Caller | None:
     row = tx.execute(select(tokens).where(which, tokens.c.revoked_at.is_(None))).one_or_none()
-    return Caller(row.id, row.name, Role(row.role)) if row else None
+    if row is None:
+        return None
+    if row.expires_at is not None and row.expires_at <= tx.now:
+        expiry = datetime.fromtimestamp(row.expires_at, UTC)
+        raise TokenExpired(
+            f"Token {row.id} expired on {expiry:%Y-%m-%d at %H:%M} UTC."
+            " Ask an administrator to renew it, or for a new one."
+        )
+    name = f"{row.name or row.role} (token {row.id})"
+    return Caller(name, row.name.strip() or name, frozenset({Role(row.role)}), row.id)

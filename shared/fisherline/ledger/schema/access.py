@@ -9,7 +9,10 @@ sessions = Table(
     "sessions",
     metadata,
     Column("sha256", Text, primary_key=True),  # of the cookie
-    reference("token_id", "tokens.id"),
+    reference("token_id", "tokens.id", nullable=True),  # empty after single sign-on
+    words("name"),
+    words("person"),
+    words("roles"),  # with spaces between them
     flag("is_ticket"),  # good only to be exchanged, once, for a session
     moment("started_at"),
     moment("seen_at"),

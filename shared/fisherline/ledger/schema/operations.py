@@ -47,4 +47,5 @@ tokens = Table(
     Column("sha256", Text, nullable=False, unique=True),
     moment("created_at"),
     moment("revoked_at", nullable=True),
+    moment("expires_at", nullable=True),
 )
