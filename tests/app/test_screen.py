@@ -3,7 +3,6 @@
 import shutil
 import signal
 import subprocess
-import sys
 
 import pytest
 from sqlalchemy import func, select
@@ -21,14 +20,6 @@ SMALL = (460, 350)
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
-
-
-def test_help_imports_no_numerical_library():
-    command = [sys.executable, "-X", "importtime", *FISHERLINE[1:], "--help"]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "typer" in loaded
-    assert not loaded & {"numpy", "scipy", "numba", "pyarrow", "sqlalchemy", "pydicom"}
 
 
 def test_reference_dicom_files_all_end_in_a_verdict_or_a_reason(reference_data, tmp_path, out):

@@ -8,12 +8,18 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pydicom
 
 from fisherline_workers.simulate.mammograms import simulate_study
 from tests.benchmarks import rig
 from tests.benchmarks.figure import Figure
 from tests.support.stack import FISHERLINE
+
+RELEASE = "961434e"
+REPOSITORY = Path(__file__).parents[2]
+PACKAGES = ("shared", "services", "workers")
+ROUNDS = 5
 
 # A child starts with its parent's peak memory, so it is measured from a small go-between.
 MEASURED = (
@@ -30,6 +36,35 @@ def run(folder, *arguments, **environment):
     started = time.perf_counter()
     peak_kb = subprocess.check_output(command, cwd=folder, env={**os.environ, **environment})
     return time.perf_counter() - started, int(peak_kb) / 1024
+
+
+def released_code(folder):
+    """The environment in which the same command runs the first release."""
+    folder.mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE, *PACKAGES], cwd=REPOSITORY)
+    subprocess.run(["tar", "x"], input=archive, cwd=folder, check=True)
+    return {"PYTHONPATH": os.pathsep.join(str(folder / each) for each in PACKAGES)}
+
+
+def beside_the_release(folder, study):
+    """Medians of runs that take turns, after one of each that leaves its compiled code."""
+    command = [*FISHERLINE, "screen", *study.paths, "--out", "out"]
+
+    def seconds(environment):
+        started, cpu = time.perf_counter(), sum(os.times()[2:4])
+        subprocess.check_output(command, cwd=folder, env={**os.environ, **environment})
+        return time.perf_counter() - started, sum(os.times()[2:4]) - cpu
+
+    def fresh_and_again(environment):
+        shutil.rmtree(folder / "out", ignore_errors=True)
+        return *seconds(environment), seconds(environment)[0]
+
+    sides = ({}, released_code(folder / "release"))
+    rounds = [list(map(fresh_and_again, sides)) for _ in range(1 + ROUNDS)]
+    ours, theirs = np.median(rounds[1:], axis=0)
+    names = ("`screen` one full-size study, second run", "… CPU time", "… into the same `--out`")
+    for name, our, their in zip(names, ours, theirs, strict=True):
+        yield Figure(name, our, "s", "release 0.1.0", their)
 
 
 def written(folder):
@@ -74,9 +109,8 @@ def figures() -> Iterator[Figure]:
         first, compiled = screen(*study.paths, **cache)[0], written(folder / "numba")
         second = screen(*study.paths, **cache)[0]
         assert compiled and written(folder / "numba") == compiled, "the second run compiled"
-        yield Figure(
-            "`screen` one full-size study, second run", second, "s", "first, compiling", first
-        )
+        yield from beside_the_release(folder, study)
+        yield Figure("… first run, which compiles", first, "s", "second run", second)
         yield from tenfold("`screen` {} studies", 30, studies)
         yield from tenfold("`screen` {} table specimens", 2000, specimens)
         for verb in ("train", "evaluate"):

@@ -21,6 +21,7 @@ from fisherline.ledger.transaction import Transaction
 from fisherline.logs import log
 from fisherline.site import Site
 from fisherline.upkeep.ownership import require_own_store
+from fisherline_workers import threads
 from fisherline_workers.pipeline import Pipeline
 
 COMMIT_TIMEOUT_SECONDS = 120
@@ -107,6 +108,7 @@ class Worker:
                 traceback.clear_frames(error.__traceback__)  # they may hold all our memory
                 log.error("run failed", run=run.id, error=error)
                 fault = _describe(error)
+                threads.cores.set(1)  # the next attempt holds one image at a time
         committed = self._patiently(lambda tx: _commit(tx, lease, results, fault))
         log.info("runs screened", first_run=lease.runs[0].id, verdicts=committed)
         return committed

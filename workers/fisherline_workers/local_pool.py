@@ -1,14 +1,11 @@
 """The runner for one machine and no broker: processes that take runs straight from the ledger."""
 
 import logging
-import multiprocessing
 import os
-import signal
 import time
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from typing import Self
 
 from fisherline.domain.cases import Kind
@@ -17,9 +14,11 @@ from fisherline.ledger.screening import runs
 from fisherline.logs import configure_logs, log
 from fisherline.settings import Settings
 from fisherline.site import Site
-from fisherline_workers.child_process import exit_with_parent
+from fisherline_workers import threads
 from fisherline_workers.execute import Worker
-from fisherline_workers.process import confine, exit_on_error, worker_name
+from fisherline_workers.pipeline import screener_module
+from fisherline_workers.pool_process import PoolProcess
+from fisherline_workers.process import confine, exit_on_error, process_count, worker_name
 
 RETRY_SECONDS = 2
 GIVEN_BACK_SECONDS = 10  # that such a run rests, while those behind it are tried
@@ -31,14 +30,17 @@ class LocalPool:
     """Each process stands alone, so one that a case kills takes no other case with it."""
 
     def __init__(
-        self, site: Site, kinds: Collection[Kind] = tuple(Kind), log_level: int = logging.INFO
+        self,
+        site: Site,
+        kinds: Collection[Kind] = tuple(Kind),
+        log_level: int = logging.INFO,
+        standby: PoolProcess | None = None,
     ) -> None:
+        """`standby` becomes the first process, once there is work."""
         self._site = site
-        self._context = multiprocessing.get_context("spawn")
-        # The children see this pipe close. Unlike an Event, it has no lock for one to die holding.
-        stop_reader, self._stop = self._context.Pipe(duplex=False)
-        self._arguments = (site.settings, kinds, log_level, stop_reader)
-        self._processes: list[BaseProcess] = []
+        self._arguments = (site.settings, kinds, log_level)
+        self._standby = standby
+        self._members: list[PoolProcess] = []
         self._idle_deaths = 0
 
     def __enter__(self) -> Self:
@@ -46,31 +48,42 @@ class LocalPool:
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         """Let runs under way finish, unless leaving on an error or Ctrl-C."""
-        self._stop.close()
-        for process in self._processes:
-            if error_type:
-                process.kill()
-            process.join()
+        for member in self._members:
+            member.stop(at_once=error_type is not None)
+        for member in self._members:
+            member.process.join()
+
+    def expect(self, kind: Kind) -> None:
+        """Have the process on standby import what cases of this kind need."""
+        if self._standby:
+            self._standby.prepare(screener_module(kind))
 
     def keep(self, size: int) -> None:
-        """Have at least `size` processes, replacing dead ones and freeing their runs."""
-        if not self._processes:
+        """Have at least `size` processes, replacing dead ones and freeing their runs.
+
+        If that is fewer than the settings allow, the first ones share the cores that are left.
+        """
+        cores = 1
+        if not self._members:
+            cores = max(1, process_count(self._site.settings.worker) // size)
             # What an earlier pool left. Should it be alive after all, its tokens no longer hold.
             with self._site.ledger.write() as tx:
                 runs.take_over(tx, worker_name("local", ""))
-        for process in [each for each in self._processes if not each.is_alive()]:
+        for member in [each for each in self._members if not each.process.is_alive()]:
+            process = member.process
             log.error("worker process died", exit_code=process.exitcode)
             with self._site.ledger.write() as tx:
                 held = runs.reclaim(tx, worker_name("local", str(process.pid)))
-            self._processes.remove(process)
+            member.stop()
+            self._members.remove(member)
             self._idle_deaths = 0 if held else self._idle_deaths + (process.exitcode == 1)
         if self._idle_deaths >= MAX_DEATHS_WITHOUT_A_RUN:
             self._idle_deaths = 0  # a service tries again, in case the cause has passed
             raise FisherlineError("Worker processes keep failing to start. Their log says why.")
-        while len(self._processes) < size:
-            process = self._context.Process(target=_serve, args=self._arguments)
-            process.start()
-            self._processes.append(process)
+        while len(self._members) < size:
+            self._members.append(self._standby or PoolProcess())
+            self._standby = None
+            self._members[-1].begin(*self._arguments, cores)
 
 
 class ThisProcess(AbstractContextManager["ThisProcess"]):
@@ -81,6 +94,9 @@ class ThisProcess(AbstractContextManager["ThisProcess"]):
         self._worker = Worker(site, worker_name("local", os.getpid()))
 
     def __exit__(self, *_: object) -> None:
+        pass
+
+    def expect(self, kind: Kind) -> None:
         pass
 
     def keep(self, size: int) -> None:
@@ -94,10 +110,11 @@ Runner = LocalPool | ThisProcess
 
 
 @exit_on_error()
-def _serve(settings: Settings, kinds: Collection[Kind], log_level: int, stop: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)  # the parent says when to stop
-    exit_with_parent()
+def serve(
+    settings: Settings, kinds: Collection[Kind], log_level: int, cores: int, stop: Connection
+) -> None:
+    """What a process of the pool does, until the other end of `stop` is closed."""
+    threads.cores.set(cores)
     confine(settings.worker)
     configure_logs(log_level)
     site = Site.open(settings)

@@ -1,6 +1,5 @@
 """What both pipelines implement, and the one way to screen a case with a model."""
 
-import gc
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +14,7 @@ from fisherline.domain.kinds import KINDS
 from fisherline.domain.protocols import FOUR_VIEW
 from fisherline.domain.reasons import Code, Reason
 from fisherline.domain.verdicts import RULES, Detail, Outcome, Screening
+from fisherline.importing import importing
 from fisherline.model_file import SHIPPED, Model
 
 SHIPPED_MODELS = {
@@ -33,6 +33,11 @@ def model_path(name: str | Path) -> Path:
 def shipped_hashes() -> dict[Kind, str]:
     """The files are large, so a process reads them at most once."""
     return {kind: sha256_of(path) for kind, path in SHIPPED_MODELS.items()}
+
+
+def screener_module(kind: Kind) -> str:
+    """Imported by kind, so that a cytology worker never pays for loading the mass detector."""
+    return f"{__package__}.{kind}.screener"
 
 
 class Screener(Protocol):
@@ -55,15 +60,8 @@ class Pipeline:
         self._stamp = Detail(
             rules=RULES[model.kind], looks_for=list(model.looks_for), limits=model.limits
         )
-        collecting = gc.isenabled()
-        gc.disable()  # it would search the libraries being imported again and again, in vain
-        try:
-            # Imported by kind, so that a cytology worker never pays for loading the mass detector.
-            module = import_module(f"{__package__}.{model.kind}.screener")
-            self._screener: Screener = module.load(model)
-        finally:
-            if collecting:
-                gc.enable()
+        with importing(for_good=False):
+            self._screener: Screener = import_module(screener_module(model.kind)).load(model)
 
     def screen(self, inputs: Sequence[Input], protocol: str = FOUR_VIEW) -> Screening:
         screening = self._screen(inputs, protocol)

@@ -8,20 +8,12 @@ from contextlib import contextmanager
 
 from fisherline.logs import log
 from fisherline.settings.worker import WorkerSettings
-
-_THREAD_POOLS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-)
+from fisherline_workers.child_process import keep_to_one_thread
 
 
 def confine(limits: WorkerSettings) -> None:
     """Keep to one core and a share of memory. Call it before any numerical library is imported."""
-    os.environ.update(dict.fromkeys(_THREAD_POOLS, "1"))
+    keep_to_one_thread()
     wanted, (allowed, ceiling) = (
         limits.memory_limit_mb * 2**20,
         resource.getrlimit(resource.RLIMIT_DATA),

@@ -13,7 +13,7 @@ from rich.progress import Progress
 
 from fisherline.batching import batched
 from fisherline.blobs.store import MissingBlob
-from fisherline.domain.cases import Kind
+from fisherline.domain.cases import Kind, Submission
 from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
 from fisherline.errors import FisherlineError, RetryLater, disk_errors
@@ -32,16 +32,20 @@ from fisherline_services.app.screen_outlines import OutlinesFolder, unfit_masks
 from fisherline_services.app.terminal_user import command_line_actor, printable
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.named_paths import NamedPaths
+from fisherline_services.results.presentation import templates
 from fisherline_services.results.screen_outputs import ReportedCase, write_outputs
 from fisherline_services.results.screen_problems import Fate, Problem
 from fisherline_services.results.silent_mode import follow_silent_setting
 from fisherline_workers.local_pool import LocalPool, Runner, ThisProcess
 from fisherline_workers.pipeline import SHIPPED_MODELS, model_path
+from fisherline_workers.pool_process import PoolProcess
 from fisherline_workers.process import process_count
 
-POLL_SECONDS = (0.02, 0.25)  # at first, and in a long wait
+POLL_SECONDS = (0.005, 0.25)  # at first, and in a long wait or with many cases
+MOVE_EVERY_SECONDS = 0.2
 CASES_WATCHED = 2000
 CASES_A_READ = 250
+_REPORT_TEMPLATES = ("report.html", "document.html", "verdict.html")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,11 +71,13 @@ def screen_paths(
     *,
     deliver: bool = False,
     in_process: bool = False,
+    standby: PoolProcess | None = None,
 ) -> Summary:
     """Screen, and write the outputs. `progress` must not have been started.
 
     On a site's ledger the cases are apart from the site's, unless told to `deliver`.
     `in_process` is for a user's program: no process is started, and its logging is left alone.
+    `standby` is a process that was started earlier, to be the first worker.
     """
     (configure_own_logs if in_process else configure_logs)(logging.WARNING)
     given, shared = _read_models(model_files), names_a_site(settings)
@@ -80,6 +86,8 @@ def screen_paths(
     home = Site.open(settings)
     own_ledger = settings.model_copy(update={"data_dir": out.absolute() / OWN_LEDGER})
     site = home if shared else Site.open(own_ledger)
+    if standby and settings.broker_url:
+        standby.stop()
     if deliver:
         site.ledger.do_first(lambda tx: follow_silent_setting(tx, settings))
 
@@ -94,7 +102,11 @@ def screen_paths(
         site.require_space()
         with site.ledger.read() as tx:
             verdicts_before = outbox.latest_verdict(tx)
-        pool = ThisProcess(site) if in_process else LocalPool(site, log_level=logging.WARNING)
+        pool = (
+            ThisProcess(site)
+            if in_process
+            else LocalPool(site, tuple(Kind), logging.WARNING, standby)
+        )
         failed = _screen(site, feed, found, models_of, pool, progress)
         with site.ledger.read() as tx:
             reported = sorted(feed.cases) if deliver else one_off.every_case(tx, own_name)
@@ -115,9 +127,7 @@ def _screen(
 ) -> bool:
     """Take the inputs in and wait for their verdicts. Returns whether a case failed."""
     with pool, progress:
-        if not site.settings.broker_url:
-            pool.keep(1)  # it starts while the inputs are read
-        feed.take_in(progress.track(found, description="Reading"))
+        feed.take_in(progress.track(_announced(found, pool), description="Reading"))
         usable: dict[Kind, list[str]] = {}
         for model in chain.from_iterable(map(models_of, feed.kinds)):
             site.register_model(model)
@@ -127,6 +137,16 @@ def _screen(
             audit.record(tx, command_line_actor(), "screen", hashes, feed.cases)
         feed.queue(usable)
         return _wait(site, sorted(feed.cases), usable, pool, progress)
+
+
+def _announced(found: Iterator[Found], pool: Runner) -> Iterator[Found]:
+    """So that a worker gets ready while the inputs are read."""
+    kinds = set()
+    for each in found:
+        if isinstance(each, Submission) and each.kind not in kinds:
+            kinds.add(each.kind)
+            pool.expect(each.kind)
+        yield each
 
 
 def _read_models(files: Sequence[Path]) -> dict[Kind, list[Model]]:
@@ -161,6 +181,7 @@ def _wait(
     task = progress.add_task("Screening", total=len(case_ids))
     keep_moving = _mover(site, pool, cache(progress.console.print))
     waiting, failed, started = case_ids, False, time.monotonic()
+    move_at = started
     while waiting:
         try:
             with site.ledger.read() as tx:
@@ -174,8 +195,14 @@ def _wait(
             progress.update(task, completed=len(case_ids) - len(waiting))
             if not busy:
                 continue
-        keep_moving(len(waiting))
-        time.sleep(min(POLL_SECONDS[0] + (time.monotonic() - started) / 30, POLL_SECONDS[1]))
+        if (now := time.monotonic()) >= move_at:
+            move_at = now + MOVE_EVERY_SECONDS
+            keep_moving(len(waiting))
+            for name in _REPORT_TEMPLATES:  # compiled once, while the workers start
+                templates().get_template(name)
+        time.sleep(
+            min(POLL_SECONDS[0] + (now - started) / 100 + len(waiting) / 2e4, POLL_SECONDS[1])
+        )
     return failed
 
 

@@ -8,16 +8,20 @@ import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from typer import Typer
+from fisherline.importing import importing
 
-from fisherline.errors import FisherlineError
-from fisherline_services.cli import commands
-from fisherline_services.cli.groups import app
+if TYPE_CHECKING:
+    from typer import Typer
 
 
-def application() -> Typer:
+def application() -> "Typer":
     """With every command, each of which registers when its module is imported."""
+    # Only now, since each worker process imports this module too.
+    from fisherline_services.cli import commands
+    from fisherline_services.cli.groups import app
+
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     return app
@@ -34,8 +38,12 @@ def _make_room_for_compiled_code() -> None:
 def main() -> None:
     os.umask(0o077)  # nearly every file that a command writes may hold patient data
     _make_room_for_compiled_code()
+    with importing():
+        from fisherline.errors import FisherlineError
+
+        app = application()
     try:
-        application()(prog_name="fisherline")
+        app(prog_name="fisherline")
     except FisherlineError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(1)

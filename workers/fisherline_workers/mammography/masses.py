@@ -1,7 +1,7 @@
 """Finding masses: read each view, and score its candidates in the light of the other views."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +60,10 @@ class MassFinder:
         return {**networks, **self.ranker.parts()}
 
     def probe(self) -> list[float]:
-        return probe_answer(self.instrument, self.ranker)
+        instrument = self.instrument
+        if isinstance(instrument, Detector):  # the self-test scores no candidate
+            instrument = replace(instrument, looks=0)
+        return probe_answer(instrument, self.ranker)
 
     def read(self, view: View) -> MassRead:
         return MassRead.of(self.instrument, view)

@@ -22,11 +22,12 @@ from fisherline_workers.mammography.detection import NoScore, detect
 from fisherline_workers.mammography.suspicion import DetectedImage, Suspicion, suspicions
 from fisherline_workers.mammography.views import View, open_view
 from fisherline_workers.pipeline import picture_name
+from fisherline_workers.threads import map_on_cores
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class _ReadImage:
-    """All that is kept of a view. Its pixels are released before the next one is opened."""
+    """All that is kept of a view. Its pixels are released before its thread opens another."""
 
     result: ImageResult
     preview: bytes
@@ -42,7 +43,7 @@ class StudyScreener:
 
     def screen(self, inputs: Sequence[Input], protocol: str = FOUR_VIEW) -> Screening:
         try:
-            images = [self._read(each) for each in inputs]
+            images = map_on_cores(self._read, inputs)
         except NoScore as error:
             unscored = [SkippedImage.of(each, error) for each in inputs]
             failed = decide([], unscored, self.thresholds, protocol, self.bundle.looks_for)

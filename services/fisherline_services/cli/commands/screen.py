@@ -1,5 +1,6 @@
 """`fisherline screen`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -57,26 +58,40 @@ def screen(
 
     Run again, it resumes. Exits 1 if a case failed, a file was refused or nothing was screened.
     """
-    from fisherline.formats.sources import Options
-    from fisherline.settings import load_settings
-    from fisherline_services.app.screen import WrongUsage, screen_paths
-    from fisherline_services.cli.output import screen_summary
+    from fisherline.importing import importing
+    from fisherline_workers.pool_process import PoolProcess
 
-    options = Options(
-        kind=kind,
-        mm_per_px=mm_per_px,
-        regions=regions,
-        specimen_column=specimen_column,
-        preparation=preparation,
-        masks=masks,
-    )
-    settings = load_settings(config).with_processes(workers).with_protocol(protocol)
-    try:
-        summary = screen_paths(
-            paths, out, model or [], options, settings, screen_summary.progress(), deliver=deliver
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin on the workers' cores
+    with PoolProcess() as standby:  # first, so that both processes import at the same time
+        with importing():
+            from fisherline.formats.sources import Options
+            from fisherline.settings import load_settings
+            from fisherline_services.app.screen import WrongUsage, screen_paths
+            from fisherline_services.cli.output import screen_summary
+
+        options = Options(
+            kind=kind,
+            mm_per_px=mm_per_px,
+            regions=regions,
+            specimen_column=specimen_column,
+            preparation=preparation,
+            masks=masks,
         )
-    except WrongUsage as error:
-        raise typer.BadParameter(str(error)) from error
+        settings = load_settings(config).with_processes(workers).with_protocol(protocol)
+        progress = screen_summary.progress()
+        try:
+            summary = screen_paths(
+                paths,
+                out,
+                model or [],
+                options,
+                settings,
+                progress,
+                deliver=deliver,
+                standby=standby,
+            )
+        except WrongUsage as error:
+            raise typer.BadParameter(str(error)) from error
     screen_summary.show(summary, out, delivered=deliver)
     if not summary.succeeded:
         raise typer.Exit(1)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from sqlalchemy import column, inspect, select, table
+from sqlalchemy import inspect, select
 
 from fisherline.errors import FisherlineError
+from fisherline.ledger.migrations import declared
 from fisherline.ledger.transaction import Transaction
 
 FOLDER = Path(__file__).parent
@@ -15,9 +16,12 @@ def upgrade(tx: Transaction) -> None:
     known = sorted(path.name[:4] for path in FOLDER.glob("versions/[0-9]*.py"))
     tx.advisory_lock("migrations")
     current = None
-    if inspect(tx.connection).has_table("alembic_version"):
-        current = tx.execute(select(table("alembic_version", column("version_num")))).scalar()
+    if inspect(tx.connection).has_table(declared.version.name):
+        current = tx.execute(select(declared.version)).scalar()
     if current == known[-1]:
+        return
+    if current is None and not tx.is_postgresql:
+        declared.create(tx.connection, known[-1])
         return
     if current is not None and current not in known:
         raise FisherlineError(

@@ -2,15 +2,14 @@
 
 from alembic import op
 
+from fisherline.ledger.migrations.declared import sqlite_refusal
+
 
 def make_append_only(table: str) -> None:
     """Have the database refuse to change or delete a row of `table`."""
     if op.get_bind().dialect.name == "sqlite":
         for verb in ("update", "delete"):
-            op.execute(
-                f"CREATE TRIGGER {table}_no_{verb} BEFORE {verb} ON {table}"
-                f" BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
-            )
+            op.execute(sqlite_refusal(table, verb))
         return
     op.execute(
         "CREATE OR REPLACE FUNCTION refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"

@@ -35,6 +35,7 @@ _CELL_CENTRE = (STRIDE - 1) / 2
 class Detector:
     networks: Networks
     only: int | None = None  # the one member to use, for an image that trained the others
+    looks: int = LOOKS
 
     @property
     def groups(self) -> Sequence[str]:
@@ -55,7 +56,7 @@ class Detector:
                 second[:looks] = self.networks.look(tissue, places[:looks], self.only)[:, :2]
             return landmarks.sites(places, np.hstack([heat, second, landmarks.positions(places)]))
 
-        candidates = sites(peaks(breast, maps), LOOKS)
+        candidates = sites(peaks(breast, maps), self.looks)
         return Reading(view.side, view.projection, candidates, sites(view.marked, len(view.marked)))
 
 

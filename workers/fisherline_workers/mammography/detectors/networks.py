@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fisherline.model_file import Model, pack_array
 from fisherline_workers.mammography.breast import Breast, Floats
 from fisherline_workers.mammography.detectors.second_look import cut, standardise
+from fisherline_workers.threads import map_on_cores
 
 STRIDE = 8  # fine pixels to a cell of the output
 TRAITS = ("malignant", "spiculated", "circumscribed", "irregular", "assessment")
@@ -80,24 +81,26 @@ class Networks:
         """(places, 1 + TRAITS): the logits of a mass and of its traits, as a mean like `maps`."""
         sessions = self._second_looks if only is None else [self._second_looks[only]]
         turns = _turns(sessions, len(self.second_looks))
-        logits = np.empty((len(places), 1 + len(TRAITS)))
-        for row, centre in zip(logits, places[:, :2], strict=True):
+
+        def look_at(centre: Floats) -> Any:
             square, answers = standardise(cut(tissue, centre))[None], []
             for session, axes in turns:
                 flipped = np.ascontiguousarray(np.flip(square, axes))
                 answers.append(session.run(None, {"squares": flipped})[0][0])
                 if answers[0][0] < PLAINLY_NO_MASS:
                     break
-            row[:] = np.mean(answers, axis=0)
-        return logits
+            return np.mean(answers, axis=0)
+
+        logits = map_on_cores(look_at, list(places[:, :2]))
+        return np.array(logits, float).reshape(len(places), 1 + len(TRAITS))
 
     @cached_property
     def _heat_maps(self) -> list[Any]:
-        return list(map(_session, self.heat_maps))
+        return map_on_cores(_session, self.heat_maps)
 
     @cached_property
     def _second_looks(self) -> list[Any]:
-        return list(map(_session, self.second_looks))
+        return map_on_cores(_session, self.second_looks)
 
 
 def _turns(sessions: Sequence[Any], count: int) -> list[tuple[Any, tuple[int, ...]]]:

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, replace
 
 import cv2
-import numba
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
+from fisherline.compiled import compiled
 from fisherline_workers.mammography.breast import COARSE, Floats, Mask
 from fisherline_workers.mammography.views import View
 
@@ -136,7 +135,8 @@ def _counted(places: Floats, counts: Floats, coarse: Floats, noise: float) -> Sp
 
 def nearness(centres: Floats, places: Floats, sigma_mm: float) -> Floats:
     """(centres, places): a Gaussian of their distance, which is 1 where they coincide."""
-    return np.asarray(np.exp(cdist(centres, places, "sqeuclidean") / (-2 * sigma_mm**2)))
+    across, down = (np.subtract.outer(centres[:, i], places[:, i], dtype=float) for i in (0, 1))
+    return np.asarray(np.exp((across**2 + down**2) / (-2 * sigma_mm**2)))
 
 
 def _noise(sizes: Floats, inside: Mask) -> tuple[Floats, float]:
@@ -201,7 +201,7 @@ def _cell_means(image: Floats, cell: int) -> Floats:
     return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA), np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _cell_sizes(image: Floats, cell: int) -> Floats:
     """`_cell_means` of the absolute values, without a copy of the image."""
     sizes = np.zeros((image.shape[0] // cell, image.shape[1] // cell), np.float32)
@@ -223,7 +223,7 @@ def _peaks(image: Floats, limits: Floats, cell: int) -> NDArray[np.intp]:
     return points[np.argsort(-image[points[:, 1], points[:, 0]], kind="stable")[:MAX_PEAKS]]
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _list_peaks(image: Floats, limits: Floats, cell: int, points: NDArray[np.intp]) -> int:
     count = 0
     for y in range(cell, image.shape[0] - cell):
@@ -244,7 +244,7 @@ def _list_peaks(image: Floats, limits: Floats, cell: int, points: NDArray[np.int
     return count
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _stand_alone(image: Floats, points: NDArray[np.intp], levels: Floats, reach: float) -> Mask:
     """Whether all that joins each point above its level is within `reach`, and no brighter."""
     alone = np.ones(len(points), np.bool_)
