@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from importlib import import_module
 
@@ -32,9 +31,10 @@ from tests.support.servers import Server
 from tests.support.sites import activate
 
 ROUNDS = 3
-CLOSE_ROUNDS = 7  # beside the bare pipeline, where the gap is little more than the noise
-STUDIES = 80  # the same four files under different keys, so that the disk is not what is timed
+CLOSE_ROUNDS = 5  # beside the bare pipeline, where the gap is little more than the noise
+STUDIES = 30  # 3.3 GB
 SPECIMENS = 4000
+STOCK_TASKS = 2000
 
 
 def rate(count, timed):
@@ -60,11 +60,10 @@ def screen_bare(inputs):
 
 
 @contextmanager
-def bare_pipeline(views):
-    studies = [[each.input for each in views]] * STUDIES
+def bare_pipeline(studies):
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(2, spawn, confine, (WorkerSettings(),)) as pool:
-        list(pool.map(screen_bare, studies[:8]))
+        list(pool.map(screen_bare, studies[:4]))
         yield lambda: lambda: list(pool.map(screen_bare, studies))
 
 
@@ -80,10 +79,22 @@ def until_decided(stack, count, begin):
     return timed
 
 
+def distinct_studies(folder):
+    """No two files are alike, nor are their pixels."""
+    study = simulate_study(folder / "views", 1, mass=True, shape=rig.FULL_SIZE)
+    views = [pydicom.dcmread(path) for path in study.paths]
+    for number in range(STUDIES):
+        for view in views:
+            row = 2 * view.Columns
+            view.PixelData = view.PixelData[row:] + view.PixelData[-row:]
+        (folder / str(number)).mkdir()
+        yield list(discover(rig.new_studies(views, folder / str(number), 1), Options()))
+
+
 def mammograms(stack):
-    study = simulate_study(stack.folder / "views", 1, mass=True, shape=rig.FULL_SIZE)
-    views = list(discover(study.paths, Options()))
-    arrivals = [replace(each, key=str(key)) for key in range(STUDIES) for each in views]
+    studies = list(distinct_studies(stack.folder))
+    arrivals = [each for study in studies for each in study]
+    # Its blobs are links to these files, so both sides read the same bytes on the disk.
     intake = Intake(stack.site, "benchmark", FileHandling.SPOOLED)
 
     def screen_stored():
@@ -98,10 +109,10 @@ def mammograms(stack):
     stack.start("worker")
     second = stack.start("worker")
     until_decided(stack, STUDIES, lambda: intake.receive(arrivals))()
-    with bare_pipeline(views) as screen_barely:
+    with bare_pipeline([[each.input for each in study] for study in studies]) as screen_barely:
         two, bare = rates(STUDIES, screen_stored, screen_barely, rounds=CLOSE_ROUNDS)
     second.stop()
-    (one,) = rates(STUDIES, screen_stored)
+    (one,) = rates(STUDIES, screen_stored, rounds=1)
     stack.start("worker")
     name, unit = "Full-size studies, queued to committed verdict", "studies/s"
     yield Figure(name, two, unit, "bare pipeline, same cores", bare)
@@ -120,7 +131,7 @@ def stock_celery_rate(stack):
 
     try:
         run(100)
-        return rates(SPECIMENS, lambda: lambda: run(SPECIMENS))[0]
+        return rates(STOCK_TASKS, lambda: lambda: run(STOCK_TASKS))[0]
     finally:
         worker.kill()
 
@@ -183,4 +194,4 @@ def figures() -> Iterator[Figure]:
         yield from mammograms(stack)
         yield from specimens(stack)
     yield from tenfold("specimens in one upload", 2000, uploading)
-    yield from tenfold("small studies by C-STORE", 30, pushing)
+    yield from tenfold("small studies by C-STORE", 10, pushing)
