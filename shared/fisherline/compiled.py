@@ -14,12 +14,12 @@ class _LoadOnlyCache(FunctionCache):
     """Numba's own sets up the whole compiler and SciPy before it loads, which takes 0.2 s."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)  # type: ignore[no-untyped-call]
-        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)
 
 
 def compiled(function: _Function) -> _Function:
     """For plain loops over arrays, with no linear algebra. Other threads run meanwhile."""
     dispatcher: Any = numba.njit(cache=True, nogil=True)(function)
-    dispatcher._cache = _LoadOnlyCache(function)  # type: ignore[no-untyped-call]
+    dispatcher._cache = _LoadOnlyCache(function)
     return cast(_Function, dispatcher)
