@@ -9,7 +9,8 @@ MAX_THREADS = 4  # each holds a whole image in memory
 
 cores = ContextVar("cores", default=1)
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 
 def map_on_cores(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
