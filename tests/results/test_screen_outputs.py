@@ -59,7 +59,7 @@ def test_all_three_files_hold_every_case_in_order_of_suspicion_within_its_kind(t
     assert list(map(json.loads, lines)) == ordered
     assert [row["key"] for row in table(tmp_path)] == [each["key"] for each in ordered]
     places = [report.index(f"<b>{each['key']}</b>") for each in ordered]
-    assert places == sorted(places)
+    assert places[2] < places[3] < places[0] < places[1] < places[4] < places[5]  # no answer first
     assert {path.name for path in tmp_path.iterdir()} == {
         "report.html",
         "verdicts.csv",
@@ -126,7 +126,12 @@ def test_the_outputs_tell_the_types_of_finding_apart_and_give_each_breast(tmp_pa
     rows = cases_in(write(tmp_path, [both, coarse]))
 
     line = "Left breast flagged · 2 mass marks: L CC, L MLO · 1 calcification mark: R CC"
-    for text in (line, "Possible calcification cluster", "mass&nbsp;+2.10", "mass&nbsp;−0.40"):
+    for text in (
+        line,
+        "Possible calcification cluster",
+        "+2.10</span> most suspicious mass",
+        "−0.40",
+    ):
         assert text in rows["both"]
     shapes = re.findall(r'<g class="mark (\w+)"><(\w+)', rows["both"])
     assert sorted(shapes) == [("calcification", "rect"), ("mass", "circle"), ("mass", "circle")]
@@ -159,14 +164,14 @@ def test_pictures_go_to_the_most_suspicious_of_each_kind_and_the_rest_say_so(tmp
     rows = cases_in(write(tmp_path, [study("second", 0.8), study("first", 0.9), nucleus]))
     assert [row.count("<img") for row in rows.values()] == [4, 0, 1]
     assert [key for key, row in rows.items() if "Pictures are left out" in row] == ["second"]
-    assert "contrast&nbsp;+0.62" in rows["second"]
+    assert "+0.62</span> contrast" in rows["second"]
 
 
 def test_a_case_in_brief_still_names_its_unscreened_file_and_its_reasons(tmp_path, monkeypatch):
     monkeypatch.setattr(screen_outputs, "MAX_CASES_IN_FULL", 1)
     partial = study("partial", 0.1, outcome="unclear", reasons=["No screened image of L MLO."])
     partial["images"] = [mammogram("R", "CC"), TRUNCATED]
-    row = cases_in(write(tmp_path, [study("first", 0.9), partial]))["partial"]
+    row = cases_in(write(tmp_path, [study("first", 0.9, outcome="unclear"), partial]))["partial"]
     for text in ("In brief", "partial.dcm (L CC): The file is truncated.", "image of L MLO"):
         assert text in row
 

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 
@@ -32,7 +32,8 @@ from fisherline_services.app.screen_outlines import OutlinesFolder, unfit_masks
 from fisherline_services.app.terminal_user import command_line_actor, printable
 from fisherline_services.ingest.dispatch import Dispatcher
 from fisherline_services.ingest.named_paths import NamedPaths
-from fisherline_services.results.presentation import templates
+from fisherline_services.results.orientations import with_orientations
+from fisherline_services.results.page_templates import page_templates
 from fisherline_services.results.screen_outputs import ReportedCase, write_outputs
 from fisherline_services.results.screen_problems import Fate, Problem
 from fisherline_services.results.silent_mode import follow_silent_setting
@@ -111,7 +112,7 @@ def screen_paths(
         with site.ledger.read() as tx:
             reported = sorted(feed.cases) if deliver else one_off.every_case(tx, own_name)
         problems = problems_of(site, feed, folder, reported, verdicts_before)
-        outcomes = _write(site, out, reported, feed.cases, problems)
+        outcomes = _write(site, paths, out, reported, feed.cases, problems)
     news = [each for each in problems if not each.is_earlier]
     succeeded = bool(feed.cases) and not failed and not any(each.fate.is_failure for each in news)
     return Summary(outcomes, news, len(reported) - len(feed.cases), succeeded, bool(own_name))
@@ -199,7 +200,7 @@ def _wait(
             move_at = now + MOVE_EVERY_SECONDS
             keep_moving(len(waiting))
             for name in _REPORT_TEMPLATES:  # compiled once, while the workers start
-                templates().get_template(name)
+                page_templates().get_template(name)
         time.sleep(
             min(POLL_SECONDS[0] + (now - started) / 100 + len(waiting) / 2e4, POLL_SECONDS[1])
         )
@@ -229,7 +230,12 @@ def _mover(site: Site, pool: Runner, say: Callable[[str], None]) -> Callable[[in
 
 
 def _write(
-    site: Site, out: Path, case_ids: Sequence[int], named: Container[int], problems: list[Problem]
+    site: Site,
+    paths: Sequence[Path],
+    out: Path,
+    case_ids: Sequence[int],
+    named: Container[int],
+    problems: list[Problem],
 ) -> Counter[tuple[Kind, Outcome]]:
     """Adds to `problems` those that only the verdicts show."""
     outcomes, outlines = Counter[tuple[Kind, Outcome]](), OutlinesFolder(out, site.blobs)
@@ -254,6 +260,6 @@ def _write(
             raise FileNotFoundError(name) from error
 
     with disk_errors(out):
-        write_outputs(out, cases(), problems, picture)
+        write_outputs(out, cases(), problems, picture, partial(with_orientations, site), paths)
         outlines.write()
     return outcomes

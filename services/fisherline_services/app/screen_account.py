@@ -9,6 +9,7 @@ from fisherline.domain.cases import Repeated
 from fisherline.domain.lifecycle import State
 from fisherline.ledger.screening import one_off
 from fisherline.ledger.screening.one_off import Outdated, Status
+from fisherline.pages.rendering import some_names
 from fisherline.site import Site
 from fisherline_services.app.screen_folder import ScreenFolder, real_path
 from fisherline_services.ingest.named_paths import NamedPaths
@@ -16,7 +17,6 @@ from fisherline_services.results.presentation import OUTCOME_NAMES
 from fisherline_services.results.screen_problems import Fate, Problem
 
 CASES_A_READ = 2000
-FILES_NAMED = 8
 
 _TRAIN = (
     "No cytology model is active. Train one on your own diagnosed specimens with"
@@ -84,7 +84,7 @@ def _duplicates(
                 repeats[source, kept].append(keys[case_id])
     for (source, kept), its_keys in repeats.items():
         if real_path(source) != real_path(kept):
-            cause = f"It repeats {kept}, and counts once in case {_some(its_keys)}."
+            cause = f"It repeats {kept}, and counts once in case {some_names(its_keys)}."
             yield Problem(source, cause, Fate.DUPLICATE)
 
 
@@ -92,24 +92,27 @@ def _undecided(
     site: Site, statuses: Sequence[Status], files: dict[int, dict[str, str]], feed: NamedPaths
 ) -> Iterator[Problem]:
     waiting: defaultdict[bool, list[str]] = defaultdict(list)
+    with site.ledger.read() as tx:
+        held = one_off.descriptions(tx, [each.id for each in statuses if each.state == State.HELD])
     for each in statuses:
         is_earlier = each.id not in feed.cases
-        if each.state == State.HELD:
+        if each.id in held:
             data_dir = shlex.quote(str(site.settings.data_dir))
             cause = (
                 f"Held, and not screened. {each.hold_reason} Its files are"
-                f" {_some(files[each.id].values())}. Choose with `FISHERLINE_DATA_DIR={data_dir}"
+                f" {some_names(files[each.id].values())}. Choose with"
+                f" `FISHERLINE_DATA_DIR={data_dir}"
                 f" fisherline case resolve {each.id} --keep first` (or `latest`, `both` or"
                 " `separate`), and run this again."
             )
-            yield Problem(f"Case {each.key}", cause, Fate.HELD, is_earlier)
+            yield Problem(f"Case {each.key}", cause, Fate.HELD, is_earlier, held[each.id])
         elif each.state == State.WITHDRAWN and not is_earlier:
             yield Problem(f"Case {each.key}", "Not screened: it was withdrawn.", Fate.WAITING)
         elif each.state in (State.COLLECTING, State.SCREENING):
             waiting[is_earlier].append(each.key)
     for is_earlier, keys in waiting.items():
         cause = "Name their files to have them screened." if is_earlier else _TRAIN
-        what = f"Cases waiting ({len(keys):,}): {_some(keys)}"
+        what = f"Cases waiting ({len(keys):,}): {some_names(keys)}"
         yield Problem(what, cause, Fate.WAITING, is_earlier)
 
 
@@ -124,23 +127,19 @@ def _reused(statuses: Sequence[Status], feed: NamedPaths) -> Iterator[Problem]:
 
 def _replaced(old: Outdated, now: Collection[str], verdicts_before: int) -> Problem:
     score = "" if old.score is None else f", score {old.score:.2f}"
-    cause = f"Its earlier verdict ({OUTCOME_NAMES[old.outcome]}{score}) from {_some(old.sources)}"
+    cause = (
+        f"Its earlier verdict ({OUTCOME_NAMES[old.outcome]}{score}) from {some_names(old.sources)}"
+    )
     if not old.replaced_sources:
         cause += " is left out while the case is held."
     elif set(map(real_path, old.replaced_sources)) <= set(map(real_path, now)):
         cause += " is replaced. The same file has changed, which counts as a correction."
     elif set(now) < set(old.sources):
-        cause += f" is replaced by one without {_some(old.replaced_sources)}."
+        cause += f" is replaced by one without {some_names(old.replaced_sources)}."
     else:
         cause += (
-            f" is replaced by one from {_some(now)}, which has the same id. If that is another"
+            f" is replaced by one from {some_names(now)}, which has the same id. If that is another"
             " specimen or study, screen each into an --out of its own."
         )
     is_earlier = old.superseded_by is not None and old.superseded_by <= verdicts_before
     return Problem(f"Case {old.key}", cause, Fate.REPLACED, is_earlier)
-
-
-def _some(names: Collection[str]) -> str:
-    different = list(dict.fromkeys(names))
-    more = len(different) - FILES_NAMED
-    return ", ".join(different[:FILES_NAMED]) + (f" and {more:,} more" if more > 0 else "")

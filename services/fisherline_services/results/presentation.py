@@ -11,8 +11,10 @@ from jinja2 import Environment
 from fisherline.domain.cases import STANDARD_VIEWS, Kind
 from fisherline.domain.kinds import KINDS
 from fisherline.domain.verdicts import BreastResult, FindingType, ImageResult, Outcome, Verdict
+from fisherline.formats.orientation import Turn, hanging_turn
 from fisherline.pages import charts, environment
 from fisherline.pages.rendering import count, score
+from fisherline_services.results.evidence_words import BREAST_EVIDENCE, FINDING_EVIDENCE
 from fisherline_services.results.marks import (
     TYPE_WORDS,
     flagged_images,
@@ -42,6 +44,8 @@ def templates() -> Environment:
     """The templates of the results service, with what `verdict.html` calls."""
     pages = environment("fisherline_services.results")
     pages.globals.update(
+        BREAST_EVIDENCE=BREAST_EVIDENCE,
+        FINDING_EVIDENCE=FINDING_EVIDENCE,
         KINDS=KINDS,
         MAX_FIELDS_SHOWN=MAX_FIELDS_SHOWN,
         OUTCOME_NAMES=OUTCOME_NAMES,
@@ -60,6 +64,7 @@ def templates() -> Environment:
         not_searched_for=not_searched_for,
         scores_whole_images=scores_whole_images,
         searched_for=searched_for,
+        turn=turn_of,
         view_name=view_name,
     )
     return pages
@@ -82,6 +87,11 @@ def first_file(sources: Mapping[str, str]) -> str:
 
 def view_name(image: ImageResult) -> str:
     return " ".join(filter(None, (image.get("side"), image.get("view")))) or "Unstated view"
+
+
+def turn_of(image: ImageResult) -> Turn:
+    """From the picture and its findings, which are as stored, to the way that they are shown."""
+    return hanging_turn(image.get("orientation"), image.get("side"), image.get("view"))
 
 
 def breasts_of(verdict: Verdict) -> list[BreastResult]:

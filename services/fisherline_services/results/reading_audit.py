@@ -123,6 +123,7 @@ def write_document(site: Site, found: PeriodAudit, file: Path, dashboard: str = 
         .get_template("reading_audit_document.html")
         .render(
             page_context(found),
+            source=f"the ledger {site.ledger.place}",
             today=datetime.fromtimestamp(site.ledger.clock(), time_zone(site)).date(),
             case_url=lambda case_id: f"{address}/cases/{case_id}",
         )

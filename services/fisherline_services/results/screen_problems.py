@@ -1,6 +1,7 @@
 """What `screen` has to tell beside its verdicts."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
@@ -27,3 +28,4 @@ class Problem:
     cause: str
     fate: Fate
     is_earlier: bool = False  # it comes from an earlier run into the same folder
+    described: Mapping[str, str] = field(default_factory=dict)  # a held case's accession and so on

@@ -16,7 +16,7 @@ MASSES_ONLY_LIMITS = (
     " A score orders a worklist and is not a probability of cancer."
 )
 
-RULES = {Kind.MAMMOGRAPHY: 1, Kind.CYTOLOGY: 2}
+RULES = {Kind.MAMMOGRAPHY: 2, Kind.CYTOLOGY: 2}
 """Each kind's version of the screening rules. Raise it when a release changes any verdict that the
 same inputs and model give. Verdicts of the first release carry none."""
 
@@ -63,6 +63,7 @@ class ImageResult(TypedDict):
     synthetic_2d: NotRequired[bool]  # computed from tomosynthesis
     partial_view: NotRequired[bool]  # so it does not count as its view
     implant_displaced: NotRequired[bool]
+    orientation: NotRequired[list[str] | None]  # its Patient Orientation, if that is usable
     width: NotRequired[int]
     height: NotRequired[int]
     mm_x: NotRequired[float]

@@ -1,7 +1,7 @@
 """A mammogram as a radiologist would see it, from DICOM or from a plain image."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numba
@@ -27,6 +27,7 @@ from fisherline.formats.dicom.mammogram_header import (
 from fisherline.formats.dicom.pixels import decode, palette_of
 from fisherline.formats.images import raster
 from fisherline.formats.images.samples import depth_of
+from fisherline.formats.orientation import Turn, stated_orientation
 
 MIN_SIDE_MM = 20
 MAX_SIDE_MM = 600  # the largest detectors and films are 240 × 300 mm
@@ -45,6 +46,7 @@ class Mammogram:
     side: str | None
     view: str | None
     traits: Traits = field(default_factory=Traits)
+    orientation: list[str] | None = None  # Patient Orientation, as the file states it
 
     @property
     def width(self) -> int:
@@ -54,8 +56,13 @@ class Mammogram:
     def height(self) -> int:
         return int(self.pixels.shape[0])
 
+    def turned(self, turn: Turn) -> "Mammogram":
+        mm_x, mm_y = turn.sizes(self.mm_x, self.mm_y)
+        pixels = np.ascontiguousarray(turn.pixels(self.pixels))
+        return replace(self, pixels=pixels, mm_x=mm_x, mm_y=mm_y)
+
     def resampled(self, mm_per_px: float) -> NDArray[np.float32]:
-        """The whole image as stored, area-averaged to square pixels: 0 to 1, tissue bright."""
+        """The whole image, area-averaged to square pixels: 0 to 1, tissue bright."""
         rows = max(1, round(self.height * self.mm_y / mm_per_px))
         columns = max(1, round(self.width * self.mm_x / mm_per_px))
         out = np.empty((rows, columns), np.float32)
@@ -96,6 +103,7 @@ def _read_dicom(input: Input) -> Mammogram:
         side=side_of(attributes) or input.side,
         view=view_of(attributes) or input.view,
         traits=traits_of(attributes),
+        orientation=stated_orientation(attributes.terms("PatientOrientation")),
     )
 
 

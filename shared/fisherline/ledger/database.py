@@ -98,13 +98,17 @@ class Ledger:
             return inspect(tx.connection).has_table("cases")
 
     @property
+    def place(self) -> str:
+        """Where it is, in words that follow "the ledger"."""
+        name = self.engine.url.database
+        return f"at {name}" if self.engine.name == "sqlite" else f"in the database {name}"
+
+    @property
     def absence(self) -> str:
         """What to say if it does not exist."""
-        name = self.engine.url.database
-        where = f"at {name}" if self.engine.name == "sqlite" else f"in the database {name}"
         return (
-            f"There is no ledger {where}. Set FISHERLINE_DATA_DIR or FISHERLINE_DATABASE_URL as"
-            " the services have them, or give their --config. On a new site, start"
+            f"There is no ledger {self.place}. Set FISHERLINE_DATA_DIR or FISHERLINE_DATABASE_URL"
+            " as the services have them, or give their --config. On a new site, start"
             " `fisherline serve` first."
         )
 

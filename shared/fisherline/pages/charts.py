@@ -5,9 +5,10 @@ in dash or shape as well as in colour. Lists and NumPy arrays both do as values.
 """
 
 import math
+import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import accumulate, groupby
 
 from markupsafe import Markup, escape
 
@@ -25,10 +26,10 @@ __all__ = [
     "strips",
 ]
 
-WIDTH = 560
-TOP, RIGHT, BELOW, LEFT = 22, WIDTH - 18, 42, 58
-LETTER_WIDTH = 6.8
-MAX_NAME_LETTERS = 30
+WIDTH = 460
+TOP, RIGHT, BELOW, LEFT = 22, WIDTH - 22, 42, 64
+LETTER_WIDTH, LINE_HEIGHT = 8.5, 14  # of the largest text, which a phone has
+LETTERS_BESIDE, LETTERS_ABOVE = 22, 50  # of a row's name, in one line
 STYLES = 6  # the stylesheet has the classes series-0 to series-5
 SHAPES = ("m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "m0-5l5 5l-5 5l-5-5z", "m-4-4h8v8h-8z")
 
@@ -74,7 +75,7 @@ def line_chart(
     *,
     x_references: Sequence[Reference] = (),
     y_references: Sequence[Reference] = (),
-    height: int = 340,
+    height: int = 300,
 ) -> Markup:
     across = _fit(x, (v for each in series for v in each.x), x_references, LEFT, RIGHT)
     heights = (v for each in series for values in (each.y, *(each.band or ())) for v in values)
@@ -95,7 +96,7 @@ def histogram(
     y_label: str = "Count",
     *,
     references: Sequence[Reference] = (),
-    height: int = 220,
+    height: int = 200,
 ) -> Markup:
     """Overlaid histograms by name, each with equal bins from `low` to `high`."""
     across = fit(Axis(x_label, low, high), (), LEFT, RIGHT)
@@ -112,7 +113,12 @@ def histogram(
 
 
 def strips(
-    title: str, rows: Sequence[Strip], x: Axis, *, references: Sequence[Reference] = ()
+    title: str,
+    rows: Sequence[Strip],
+    x: Axis,
+    *,
+    references: Sequence[Reference] = (),
+    groups: Sequence[str] = (),
 ) -> Markup:
     """One row for each distribution: a tick for each value and a shape at the median."""
     across = _fit(x, (v for row in rows for v in row.values), references, _margin(rows), RIGHT)
@@ -122,11 +128,16 @@ def strips(
         ticks = "".join(f"M{place}-5v10" for place in dict.fromkeys(map(round, places)))
         median = (places[len(places) // 2] + places[~(len(places) // 2)]) / 2 if places else None
         drawn.append((_path("rug", ticks), median))
-    return _row_chart(title, rows, drawn, across, references)
+    return _row_chart(title, rows, drawn, across, references, groups)
 
 
 def interval_plot(
-    title: str, rows: Sequence[Interval], x: Axis, *, references: Sequence[Reference] = ()
+    title: str,
+    rows: Sequence[Interval],
+    x: Axis,
+    *,
+    references: Sequence[Reference] = (),
+    groups: Sequence[str] = (),
 ) -> Markup:
     """One row for each estimate, with a whisker from `low` to `high`."""
     ends = (v for row in rows for v in (row.low, row.value, row.high))
@@ -138,7 +149,7 @@ def interval_plot(
             whisker = f"M{across(row.low)}-4v8m0-4H{across(row.high)}m0-4v8"
         place = None if math.isnan(row.value) else across(row.value)
         drawn.append((_path("whisker", whisker), place))
-    return _row_chart(title, rows, drawn, across, references)
+    return _row_chart(title, rows, drawn, across, references, groups)
 
 
 def _fit(
@@ -176,19 +187,31 @@ def _row_chart(
     drawn: Sequence[tuple[Markup, float | None]],
     across: Scale,
     references: Sequence[Reference],
+    groups: Sequence[str],
 ) -> Markup:
-    """`drawn` holds each row's marks, centred on y = 0, and the place of its shape."""
-    pitch = 26 if len(rows) <= 12 else 16
-    height = TOP + pitch * len(rows) + BELOW
-    groups = list(dict.fromkeys(row.group for row in rows))
+    """`drawn` holds each row's marks, centred on y = 0, and the place of its shape.
+
+    Charts that are given the same `groups` draw each group alike.
+    """
+    # A name is never cut short, since ids often differ only at their ends.
+    above = [textwrap.wrap(row.name, LETTERS_ABOVE) for row in rows] if _are_long(rows) else []
+    pitch = 26 if len(rows) <= 12 else 18
+    heights = [pitch + LINE_HEIGHT * len(each) for each in above] or [pitch] * len(rows)
+    edges = list(accumulate(heights, initial=TOP))
+    height = edges[-1] + BELOW
+    groups = list(dict.fromkeys([*groups, *(row.group for row in rows)]))
     marks = [_x_axis(across, height)]
     for line, (row, (spread, place)) in enumerate(zip(rows, drawn, strict=True)):
         index = groups.index(row.group)
         point = _path("point", "" if place is None else _shape(index, place, 0))
-        name = _text(across.start - 10, 4, _shortened(row.name), "end")
+        if above:
+            parts = enumerate(above[line], -len(above[line]))
+            name = Markup().join(_text(4, 6 + LINE_HEIGHT * n, part, "start") for n, part in parts)
+        else:
+            name = _text(across.start - 10, 4, row.name, "end")
         marks.append(
-            Markup('<g transform="translate(0 {})"><title>{}</title>{}</g>').format(
-                TOP + pitch * (line + 0.5), row.name, name + _styled(index, spread + point)
+            Markup('<g class="name" transform="translate(0 {})"><title>{}</title>{}</g>').format(
+                edges[line + 1] - pitch / 2, row.name, name + _styled(index, spread + point)
             )
         )
     marks += [_x_reference(each, across, height) for each in references]
@@ -196,11 +219,12 @@ def _row_chart(
 
 
 def _margin(rows: Sequence[Strip | Interval]) -> int:
-    return 18 + round(LETTER_WIDTH * max((len(_shortened(row.name)) for row in rows), default=0))
+    longest = 0 if _are_long(rows) else max((len(row.name) for row in rows), default=0)
+    return 18 + round(LETTER_WIDTH * longest)
 
 
-def _shortened(name: str) -> str:
-    return name if len(name) <= MAX_NAME_LETTERS else name[: MAX_NAME_LETTERS - 1] + "…"
+def _are_long(rows: Sequence[Strip | Interval]) -> bool:
+    return any(len(row.name) > LETTERS_BESIDE for row in rows)
 
 
 def _x_axis(across: Scale, height: int) -> Markup:
@@ -217,7 +241,7 @@ def _x_axis(across: Scale, height: int) -> Markup:
 
 def _y_axis(up: Scale) -> Markup:
     ticks = up.ticks()
-    label = _text(-(up.start + up.end) / 2, 12, up.axis.label)
+    label = _text(-(up.start + up.end) / 2, 14, up.axis.label)
     return Markup().join(
         [
             _path("gridline", "".join(f"M{LEFT} {y}H{RIGHT}" for y, _ in ticks)),

@@ -1,6 +1,8 @@
 """Jinja, set up once: text is escaped and a misspelt name is an error."""
 
 import math
+from collections.abc import Iterable
+from datetime import UTC, datetime
 from functools import cache
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
@@ -9,6 +11,11 @@ from fisherline import NOTICE
 
 MISSING = "–"
 SCORE_PLACES = 3
+NAMES_LISTED = 8
+AUC_MEANING = (
+    "AUC (area under the ROC curve) is the chance that a positive case scores higher than a"
+    " negative one: 0.5 is guessing, and 1 is perfect."
+)
 
 
 def render(package: str, template: str, **context: object) -> str:
@@ -26,7 +33,7 @@ def environment(package: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    pages.globals["NOTICE"] = NOTICE
+    pages.globals.update(AUC_MEANING=AUC_MEANING, NOTICE=NOTICE, utc_now=lambda: datetime.now(UTC))
     pages.filters.update(
         count=count, decimal=decimal, duration=duration, percent=percent, score=score
     )
@@ -64,6 +71,12 @@ def duration(seconds: float) -> str:
 
 def percent(share: float | None, places: int = 0) -> str:
     return _formatted(share, f"z.{places}%")
+
+
+def some_names(names: Iterable[str]) -> str:
+    different = list(dict.fromkeys(names))
+    more = len(different) - NAMES_LISTED
+    return ", ".join(different[:NAMES_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _formatted(value: float | None, form: str) -> str:

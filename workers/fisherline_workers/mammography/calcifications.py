@@ -29,8 +29,7 @@ class ClusterRead:
     @classmethod
     def of(cls, view: View, tissue: Tissue, clusters: Clusters) -> "ClusterRead":
         points = (clusters.places[:, :2] + tissue.corner_mm) / (view.mm_x, view.mm_y) - 0.5
-        rows = np.column_stack([points, clusters.places[:, 2]])
-        return cls(clusters, [Region(*row) for row in rows.tolist()])
+        return cls(clusters, view.regions_at(points, clusters.places[:, 2]))
 
 
 @dataclass(frozen=True, slots=True, eq=False)

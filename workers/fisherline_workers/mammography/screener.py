@@ -116,6 +116,8 @@ class StudyScreener:
 
 
 def view_result(input: Input, view: View, searched_for: list[FindingType]) -> ImageResult:
+    width, height = view.turn.back.sizes(view.width, view.height)
+    mm_x, mm_y = view.turn.back.sizes(view.mm_x, view.mm_y)
     return {
         **image_result(input.id),
         "searched_for": searched_for,
@@ -124,10 +126,11 @@ def view_result(input: Input, view: View, searched_for: list[FindingType]) -> Im
         "synthetic_2d": view.traits.synthetic_2d,
         "partial_view": view.traits.partial_view,
         "implant_displaced": view.traits.implant_displaced,
-        "width": view.width,
-        "height": view.height,
-        "mm_x": view.mm_x,
-        "mm_y": view.mm_y,
+        "orientation": view.stored.orientation if view.stored else None,
+        "width": width,
+        "height": height,
+        "mm_x": mm_x,
+        "mm_y": mm_y,
     }
 
 

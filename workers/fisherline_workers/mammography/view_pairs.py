@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fisherline.formats.orientation import FROM_ABOVE_OR_BELOW
 from fisherline_workers.mammography.breast import Floats
 from fisherline_workers.mammography.readings import Reading, Sites
 
 _DIRECTIONS = {
-    **dict.fromkeys(("CC", "XCC", "XCCL", "XCCM", "FB"), "from above"),
+    **dict.fromkeys(FROM_ABOVE_OR_BELOW, "from above"),
     **dict.fromkeys(("MLO", "LMO", "ML", "LM"), "from the side"),
 }
 DISTANCE_SPREAD_MM, DISTANCE_SPREAD_SHARE = 6.0, 0.08

@@ -132,6 +132,7 @@ def train_cytology(
     """Train on diagnosed specimens. A model of no use on held-out ones is not written."""
     from shlex import quote
 
+    from fisherline.pages.rendering import some_names
     from fisherline_workers.cytology import training
     from fisherline_workers.cytology.diagnosed import Sources
     from fisherline_workers.cytology.evidence.adequacy import Adequacy
@@ -149,7 +150,8 @@ def train_cytology(
     trained = training.train(gathered, rule, seed, Adequacy(min_nuclei, adequacy))
     _warn(trained.warnings)
     print(summary(trained.evaluation, gathered.classes))
-    page, objection = training_report(trained), trained.objection
+    source = some_names(str(each.absolute()) for each in (*paths, diagnoses) if each)
+    page, objection = training_report(trained, source), trained.objection
     reservations, stem = " ".join(trained.reservations), out.stem
     with disk_errors(out):
         if out.exists() and (objection := objection or reservations):

@@ -152,7 +152,7 @@ def train_mammography(
     with disk_errors(out):
         trained.model.write(out)
     print(learning.summary(trained))
-    _write_report(trained, out.with_name(f"{out.stem}.report.html"), out.stem)
+    _write_report(trained, sets, out.with_name(f"{out.stem}.report.html"), out.stem)
     print(f"Model:  {out} ({trained.model.sha256[:12]})")
     if trained.refused_input:
         raise typer.Exit(1)
@@ -215,7 +215,7 @@ def evaluate_mammography(
         else:
             result = learning.train(sets, training, seed, _progress)
     print(json.dumps(result.as_json()) if as_json else learning.summary(result))
-    _write_report(result, out, out.stem)
+    _write_report(result, sets, out, out.stem)
     if result.refused_input:
         raise typer.Exit(1)
 
@@ -262,7 +262,8 @@ def _scores_file(beside: Path, stem: str) -> Path:
     return beside.with_name(f"{stem}.scores.csv")
 
 
-def _write_report(evaluation: "Evaluation", path: Path, stem: str) -> None:
+def _write_report(evaluation: "Evaluation", sets: "Sets", path: Path, stem: str) -> None:
+    from fisherline.pages.rendering import some_names
     from fisherline_services.app.terminal_user import printable
     from fisherline_workers.mammography.training.report import report
 
@@ -272,7 +273,9 @@ def _write_report(evaluation: "Evaluation", path: Path, stem: str) -> None:
     for warning in (*named, *evaluation.warnings):
         print(f"Warning: {printable(warning)}", file=sys.stderr)
     scores = _scores_file(path, stem)
+    files = [str(each.absolute()) for each in (*sets.paths, *sets.tune, sets.labels) if each]
+    source = some_names(["this site's stored studies", *files] if sets.from_site else files)
     with disk_errors(path):
-        path.write_text(report(evaluation), encoding="utf-8", errors="replace")
+        path.write_text(report(evaluation, source), encoding="utf-8", errors="replace")
         evaluation.write_scores(scores)
     print(f"Report: {path}\nScores: {scores}", file=sys.stderr)

@@ -107,7 +107,7 @@ def show(
     )
     if html:
         with disk_errors(html), replacing(html) as partial:
-            partial.write_text(outcome_report.as_document(reports), "utf-8")
+            partial.write_text(outcome_report.as_document(site, reports), "utf-8")
     if as_json:
         print(json_form.as_json({"items": reports}).decode())
     elif reports:

@@ -21,6 +21,7 @@ from fisherline_services.results.dashboard.conflicts import conflict_of
 from fisherline_services.results.dashboard.drawing import draw
 from fisherline_services.results.dashboard.visitors import Viewer, Visitor
 from fisherline_services.results.exports import worklist_table
+from fisherline_services.results.orientations import with_orientations
 from fisherline_services.results.parameters import Id, Listing, cursor, following
 
 CASES_A_PAGE = 50
@@ -110,7 +111,7 @@ def draw_case(
         draft=_draft(entered or _last_reading(details, visitor)),
         unreadable=why_unreadable(details.case.state, details.case.verdict is not None),
         details=details,
-        verdict=shown,
+        verdict=shown and with_orientations(site, shown),
         revision=shown and revisions[shown["revision"]],
         is_earlier=shown != details.case.verdict,
         conflict=conflict_of(details),

@@ -73,8 +73,9 @@ def as_html(found: Performance) -> Markup:
     return Markup(render(_PACKAGE, "outcomes_part.html", **context))
 
 
-def as_document(reports: Sequence[Performance]) -> str:
-    return render(_PACKAGE, "outcomes.html", parts={each.kind: as_html(each) for each in reports})
+def as_document(site: Site, reports: Sequence[Performance]) -> str:
+    parts = {each.kind: as_html(each) for each in reports}
+    return render(_PACKAGE, "outcomes.html", parts=parts, source=f"the ledger {site.ledger.place}")
 
 
 def _scope(found: Performance) -> str:

@@ -215,6 +215,14 @@ def screen_with(
     case_moves.rescreen(tx, tx.execute(due).scalars().all(), why, models)
 
 
+def descriptions(tx: Transaction, case_ids: Collection[int]) -> dict[int, dict[str, str]]:
+    query = select(cases.c.id, *cases.c[case_moves.DESCRIPTION])
+    return {
+        case_id: dict(zip(case_moves.DESCRIPTION, values, strict=True))
+        for case_id, *values in tx.execute(query.where(tx.among(cases.c.id, case_ids)))
+    }
+
+
 def decided(
     tx: Transaction, case_ids: Collection[int]
 ) -> list[tuple[Verdict, dict[str, str], dict[str, str]]]:
@@ -226,11 +234,7 @@ def decided(
         cases.c.verdict_id == verdicts.c.id,
     )
     entries = case_inputs.of_runs(tx, [each.run_id for each in found])
-    query = select(cases.c.id, *cases.c[case_moves.DESCRIPTION])
-    described = {
-        case_id: dict(zip(case_moves.DESCRIPTION, values, strict=True))
-        for case_id, *values in tx.execute(query.where(tx.among(cases.c.id, case_ids)))
-    }
+    described = descriptions(tx, case_ids)
     return [
         (
             each.verdict,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from markupsafe import Markup
 
+from fisherline.batching import batched
 from fisherline.domain.reasons import Code
 from fisherline.domain.verdicts import Outcome
 from fisherline.pages import render
@@ -27,6 +28,7 @@ from fisherline_workers.cytology.training import Training
 from fisherline_workers.stats.validation import roc
 
 TICKS_A_SPECIMEN = 100
+SPECIMENS_A_CHART = 20  # so that a chart fits a printed page, even with long ids
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +39,14 @@ class _Weight:
     limits: tuple[float, float]
 
 
-def training_report(training: Training) -> str:
+def training_report(training: Training, source: str = "data given in Python") -> str:
     """The page names specimens, so it is for the laboratory only. The model file names none."""
     evaluation = training.evaluation
     cohort = evaluation.cohort
     return render(
         "fisherline_workers.cytology.reports",
         "training.html",
+        source=source,
         training=training,
         cohort=cohort,
         evaluation=evaluation,
@@ -76,8 +79,8 @@ def _roc(evaluation: Evaluation) -> Markup:
     )
 
 
-def _specimen_charts(training: Training) -> list[Markup]:
-    """Two charts with the same rows: by diagnosis, then by score."""
+def _specimen_charts(training: Training) -> list[tuple[Markup, Markup]]:
+    """Pairs of charts with the same rows: by diagnosis, then by score."""
     labels, rule = training.evaluation.cohort.labels, training.classifier.rule
     decided = [(s, a.decision, a.values) for s, a in training.evaluation.pairs if a.decision]
     decided.sort(key=lambda row: (row[0].positive, row[1].score))
@@ -91,14 +94,24 @@ def _specimen_charts(training: Training) -> list[Markup]:
     for specimen, _, values in decided:
         ticks = np.quantile(values, np.linspace(0, 1, min(len(values), TICKS_A_SPECIMEN)))
         spreads.append(Strip(specimen.key, ticks.clip(low, high), labels[specimen.positive]))
+    score, boundary = Axis("Score", 0, 1), [Reference(0, "boundary")]
+    value = Axis("Canonical variable", min(float(low), 0), max(float(high), 0))
     return [
-        interval_plot("Score and its 90% interval", scores, Axis("Score", 0, 1), references=lines),
-        strips(
-            "Nuclei along the canonical variable",
-            spreads,
-            Axis("Canonical variable"),
-            references=[Reference(0, "boundary")],
-        ),
+        (
+            interval_plot(
+                "Score and its 90% interval", left, score, references=lines, groups=labels
+            ),
+            strips(
+                "Nuclei along the canonical variable",
+                right,
+                value,
+                references=boundary,
+                groups=labels,
+            ),
+        )
+        for left, right in zip(
+            batched(scores, SPECIMENS_A_CHART), batched(spreads, SPECIMENS_A_CHART), strict=True
+        )
     ]
 
 

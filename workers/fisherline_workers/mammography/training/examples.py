@@ -122,7 +122,7 @@ def _traits(region: LabelledRegion, label: str) -> list[float]:
 
 def _outlined(path: Path, view: View) -> Mask:
     """The mask in the breast's fine pixels."""
-    stored = np.atleast_3d(raster.read_pixels(path))[..., 0] > 0
+    stored = view.turn.pixels(np.atleast_3d(raster.read_pixels(path))[..., 0]) > 0
     size = view.image.shape[::-1]
     fine = cv2.resize(stored.astype(np.float32), size, interpolation=cv2.INTER_AREA)
     rows, columns = view.breast.detail.shape

@@ -237,7 +237,7 @@ def _read_views(
             image,
             reads,
             np.append(image.labels, np.full(len(view.marked) - len(image.labels), "normal")),
-            (view.mm_x, view.mm_y),
+            view.turn.back.sizes(view.mm_x, view.mm_y),
             view.side,
             view.projection,
             view.traits.synthetic_2d,

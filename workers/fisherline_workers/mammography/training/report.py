@@ -147,11 +147,12 @@ def _flagged(group: Mapping[str, Any]) -> str:
     return f"{_percent(group['flagged'])} of {group['studies']:,} ({interval})"
 
 
-def report(evaluation: Evaluation) -> str:
+def report(evaluation: Evaluation, source: str = "data given in Python") -> str:
     figures = evaluation.figures
     return render(
         __package__,
         "evaluation.html",
+        source=source,
         method=figures["method"],
         protocol=figures["protocol"],
         several="sets" in figures,
@@ -275,10 +276,10 @@ def _calibration_chart(held_out: HeldOut, asked: Mapping[str, Task]) -> Markup:
     if task := asked.get("benign_or_malignant"):
         series.append(_reliability("Malignancy of a mass", task.scores, task.positive))
     return line_chart(
-        "Scores against what was so",
+        "Scores compared with the true labels",
         [*series, Series("Perfect", [0, 1], [0, 1])],
         Axis("Mean score", 0, 1),
-        Axis("Share that were", 0, 1, percent=True),
+        Axis("Share that were positive", 0, 1, percent=True),
     )
 
 

@@ -9,6 +9,7 @@ from pydicom import Dataset, uid
 
 from fisherline.formats.dicom.display import lut_entries, unit_range
 from fisherline.formats.dicom.writing import dataset
+from fisherline.formats.orientation import Turn
 from fisherline_services.results.marks import TYPE_WORDS, Mark, not_searched_for
 from fisherline_services.results.renderers.dicom.instance import report_instance
 from fisherline_services.results.renderers.dicom.study import (
@@ -48,6 +49,7 @@ def presentation_states(study: ReportedStudy) -> list[Dataset]:
 
 def _state(study: ReportedStudy, source: Source, number: int) -> Dataset:
     state = report_instance(study, uid.GrayscaleSoftcopyPresentationStateStorage, source.id)
+    turn = study.turn_of(source.id)
     series = dataset(
         SeriesInstanceUID=source.series_uid, ReferencedImageSequence=[source.reference()]
     )
@@ -61,22 +63,37 @@ def _state(study: ReportedStudy, source: Source, number: int) -> Dataset:
             PresentationCreationDate=state.InstanceCreationDate,
             PresentationCreationTime=state.InstanceCreationTime,
             ReferencedSeriesSequence=[series],
-            DisplayedAreaSelectionSequence=[_whole_image(source)],
+            DisplayedAreaSelectionSequence=[_whole_image(source, turn)],
             GraphicLayerSequence=[dataset(GraphicLayer=_LAYER, GraphicLayerOrder=1)],
             GraphicAnnotationSequence=[_annotation(study, source)],
         )
     )
     state.update(_grey_values(source.header))
+    if turn != Turn():
+        state.update(_spatial_transformation(turn))
     return state
 
 
-def _whole_image(source: Source) -> Dataset:
+def _spatial_transformation(turn: Turn) -> Dataset:
+    """DICOM rotates clockwise, and then flips from left to right (PS3.3 C.10.6)."""
+    rotation = 90 * turn.transposed + 180 * turn.flipped
+    is_flipped = turn.transposed ^ turn.mirrored ^ turn.flipped
+    return dataset(ImageRotation=rotation, ImageHorizontalFlip="Y" if is_flipped else "N")
+
+
+def _whole_image(source: Source, turn: Turn) -> Dataset:
     result = source.result
     tall = result["mm_y"] / result["mm_x"] if result and result["screened"] else 1
-    corner = [max(2, source.header.Columns), max(2, source.header.Rows)]  # an area, not a line
+    # From the first pixel to the last. It is an area, never a line.
+    right, bottom = turn.sizes(max(1, source.header.Columns - 1), max(1, source.header.Rows - 1))
+    # The corners are those of the turned image, named by their stored pixels (PS3.3 C.10.4).
+    first, last = (
+        [1 + int(each) for each in turn.back.point(x, y, right, bottom)]
+        for x, y in ((0, 0), (right, bottom))
+    )
     return dataset(
-        DisplayedAreaTopLeftHandCorner=[1, 1],
-        DisplayedAreaBottomRightHandCorner=corner,
+        DisplayedAreaTopLeftHandCorner=first,
+        DisplayedAreaBottomRightHandCorner=last,
         PresentationSizeMode="SCALE TO FIT",
         PresentationPixelAspectRatio=list(
             Fraction(tall).limit_denominator(1000).as_integer_ratio()

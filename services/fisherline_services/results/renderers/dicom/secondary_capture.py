@@ -3,6 +3,7 @@
 import textwrap
 from io import BytesIO
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset, uid
 
@@ -125,14 +126,17 @@ def _view_band(study: ReportedStudy, places: list[Place]) -> Image.Image:
 
 
 def _marked_view(study: ReportedStudy, image: ImageResult) -> Image.Image:
-    width_mm, height_mm = image["width"] * image["mm_x"], image["height"] * image["mm_y"]
+    turn, corner = study.turn_of(image["id"]), (image["width"], image["height"])
+    width, height = turn.sizes(*corner)
+    width_mm, height_mm = turn.sizes(corner[0] * image["mm_x"], corner[1] * image["mm_y"])
     px_per_mm = min(_VIEW_SIZE[0] / width_mm, _VIEW_SIZE[1] / height_mm)
     size = round(width_mm * px_per_mm), round(height_mm * px_per_mm)
     view = Image.new("RGB", size, _DARK)
     draw, font = ImageDraw.Draw(view), ImageFont.load_default(20)
     if picture := study.picture(image["picture"]):
         with Image.open(BytesIO(picture)) as preview:
-            view.paste(preview.resize(size, Image.Resampling.LANCZOS).convert("RGB"))
+            hung = Image.fromarray(turn.pixels(np.asarray(preview)))
+            view.paste(hung.resize(size, Image.Resampling.LANCZOS).convert("RGB"))
     else:
         draw.text((size[0] / 2, size[1] - _MARGIN), "Picture no longer stored", _GREY, font, "md")
     if image.get("flagged"):
@@ -140,9 +144,10 @@ def _marked_view(study: ReportedStudy, image: ImageResult) -> Image.Image:
         words, place = f"Flagged: {score(image['score'])}", (size[0] / 2, size[1] - 3 * _MARGIN)
         draw.text(place, words, _AMBER, font, "md", stroke_width=2, stroke_fill=0)
     for mark in study.marks_on(image["id"]):
-        points, colour = drawn_shape(mark), _MARK_COLOURS[mark.finding["type"]]
-        xs = [x * view.width / image["width"] for x in points[::2]]
-        ys = [y * view.height / image["height"] for y in points[1::2]]
+        points = [turn.point(x, y, *corner) for x, y in batched(drawn_shape(mark), 2)]
+        colour = _MARK_COLOURS[mark.finding["type"]]
+        xs = [x * view.width / width for x, _ in points]
+        ys = [y * view.height / height for _, y in points]
         draw.line(list(zip(xs, ys, strict=True)), colour, width=2, joint="curve")
         x = min(max((min(xs) + max(xs)) / 2, 44), view.width - 44)
         y = min(ys) - 14 if min(ys) > 28 else max(ys) + 14

@@ -16,6 +16,7 @@ from fisherline.domain.reasons import Code, Reason
 from fisherline.domain.verdicts import FindingType, ImageResult, Outcome, Verdict
 from fisherline.errors import Refused
 from fisherline.formats.dicom.writing import dataset
+from fisherline.formats.orientation import Turn, hanging_turn, stated_orientation
 from fisherline_services.results.marks import (
     Mark,
     flagged_images,
@@ -46,6 +47,10 @@ def values(header: Dataset, keyword: str) -> list[str]:
 
 def value(header: Dataset, keyword: str) -> str:
     return next(iter(values(header, keyword)), "")
+
+
+def orientation_in(header: Dataset) -> list[str] | None:
+    return stated_orientation(values(header, "PatientOrientation"))
 
 
 @dataclass(frozen=True)
@@ -152,6 +157,15 @@ class ReportedStudy:
             raise Refused(
                 f"verdict {self.verdict['id']}", Reason(Code.NOT_REPORTABLE, cause, remedy)
             )
+
+    def turn_of(self, image_id: str) -> Turn:
+        """From an image as it is stored to the way that it is hung."""
+        for image in self.verdict.get("images", ()):
+            if image["id"] == image_id:
+                header = self.headers.get(image_id, Dataset())
+                orientation = image.get("orientation", orientation_in(header))
+                return hanging_turn(orientation, image.get("side"), image.get("view"))
+        return Turn()
 
     def marks_on(self, image_id: str) -> list[Mark]:
         return [mark for mark in self.marks if mark.image["id"] == image_id]
