@@ -117,6 +117,19 @@ def test_the_listing_passes_over_other_objects_in_the_bucket(server, tmp_path):
     assert [each.name for each in nested.listing()] == [theirs]
 
 
+def test_no_request_has_a_checksum_that_other_stores_refuse(server, tmp_path, monkeypatch):
+    blobs, requests = s3.S3Blobs(StorageSettings(**server.new_storage()), tmp_path / "spool"), []
+    blobs._client.meta.events.register("before-send", lambda request, **_: requests.append(request))
+    (file := tmp_path / "slide").write_bytes(b"pixels")
+    blobs.read(blobs.put(b"cells"))
+    blobs.put_file(file, name_of(b"pixels"))
+    monkeypatch.setattr(s3._UPLOAD, "multipart_threshold", 1)
+    blobs.put_file(file, name_of(b"pixels"))
+    assert [each.method for each in requests] == ["PUT", "GET", "PUT", "POST", "PUT", "POST"]
+    assert not [name for each in requests for name in each.headers if "checksum" in name.lower()]
+    assert requests[0].headers["X-Amz-Content-SHA256"] == name_of(b"cells").encode()
+
+
 def test_a_hundred_specimens_of_a_table_cost_one_request(server, tmp_path, monkeypatch):
     site = with_models(new_site(tmp_path / "site", storage=server.new_storage()))
     cells = {f"S{n}": random.Random(n).randbytes(24_000) for n in range(100)}

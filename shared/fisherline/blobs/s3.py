@@ -145,6 +145,9 @@ class S3Blobs:
             defaults_mode="standard",  # "auto" would ask an instance metadata address
             proxies={} if settings.endpoint else None,
             max_pool_connections=32,
+            # Many stores do not know the newer checksums. The signature still covers the content.
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
         )
         return boto3.Session(**self._credentials).client(
             "s3",
