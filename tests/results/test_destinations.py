@@ -1,11 +1,8 @@
 """Each kind of destination: what it gets, and what counts as delivered."""
 
-import base64
-import hmac
 import json
 import re
 import ssl
-import time
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -23,6 +20,9 @@ from fisherline_services.results.courier import courier
 from fisherline_services.results.courier.senders import folder
 from tests.support.destinations import (
     AT_ONCE,
+    FAILED,
+    FLAGGED,
+    deliver,
     dicom_study,
     drain,
     keep_trying,
@@ -30,25 +30,15 @@ from tests.support.destinations import (
     start_couriers,
     states,
     status,
-    webhook,
 )
 from tests.support.hl7 import MAMMOGRAM, merge, order, strictly_parsed, tell, with_hl7
 from tests.support.mllp import fields
 from tests.support.peers import DROP, HANG, Lab, Pacs
-from tests.support.sites import case_row, decide_waiting, receive, specimen, view
+from tests.support.sites import decide_waiting, receive, specimen, view
 from tests.support.verdicts import because, cluster, study
 from tests.support.waiting import wait_for
 
 CAD_SR = pydicom.uid.MammographyCADSRStorage
-FAILED = Screening(Outcome.FAILED, None, (because("It crashed."),))
-FLAGGED = Screening(Outcome.FLAGGED, 0.91, detail={"label": "carcinoma", "cells": 120})
-
-
-def deliver(site, couriers, *submissions, screening=FAILED):
-    receive(site, *submissions)
-    decide_waiting(site, screening)
-    drain(couriers)
-    return submissions[0].key
 
 
 def observations(oru):
@@ -79,6 +69,14 @@ def test_a_pacs_that_is_down_or_full_makes_no_dead_letter(site, pacs, tmp_path):
     pacs.start()
     keep_trying(site, couriers, 3)
     assert states(site, key) == ["delivered"]
+
+
+def test_a_report_that_the_pacs_has_already_is_delivered(site, pacs, tmp_path):
+    pacs.answers = [DROP, 0x0111]
+    couriers = start_couriers(site, {"name": "pacs", "url": pacs.url})
+    key = deliver(site, couriers, *dicom_study(tmp_path))
+    keep_trying(site, couriers, 2)
+    assert [(each.state, each.attempts) for each in sent(site, key)] == [("delivered", 2)]
 
 
 def test_a_form_that_the_pacs_refuses_does_not_hold_up_the_others(site, pacs, tmp_path):
@@ -151,22 +149,6 @@ def test_a_pacs_is_told_of_a_merge_and_of_a_cancellation(site, pacs, tmp_path):
     texts = [each.value for each in withdrawn.iterall() if each.keyword == "TextValue"]
     assert "The order was cancelled" in " ".join(texts) and "unsuitable" not in " ".join(texts)
     assert withdrawn.SeriesDescription.endswith("NO RESULT: withdrawn")
-
-
-def test_stow_rs_is_delivered_only_when_the_answer_says_so(site, web, tmp_path):
-    def failed(reason):
-        failure = {"00081197": {"vr": "US", "Value": [reason]}}
-        return json.dumps({"00081198": {"vr": "SQ", "Value": [failure]}}).encode()
-
-    web.answers = [(409, failed(0xC000)), (202, failed(0x0110)), (409, failed(0xA700))]
-    web.answers += [(200, b"<!doctype html>Sign in"), 302, (202, b'{"00081198": {"vr": "SQ"}}')]
-    to = {"name": "pacs", "url": f"{web.url}/dicom-web/", "send": ["cad-sr"], "token": "t0ken"}
-    couriers = start_couriers(site, to)
-    key = deliver(site, couriers, *dicom_study(tmp_path))
-    keep_trying(site, couriers, 6)
-    assert [(each.state, each.attempts) for each in sent(site, key)] == [("delivered", 6)]
-    asked = {(each.path, each.headers["Authorization"], each.body) for each in web.received}
-    assert [each[:2] for each in asked] == [("/dicom-web/studies", "Bearer t0ken")]
 
 
 def test_an_oru_is_delivered_only_on_its_own_positive_acknowledgement(site, lab):
@@ -315,40 +297,6 @@ def test_no_file_counts_as_delivered_until_its_folder_is_synced(site, tmp_path, 
     assert "I/O error" in status(site, "out").last_error
     keep_trying(site, couriers, 1)
     assert status(site, "out").pending == 0 and len(list((tmp_path / "out").iterdir())) == 3
-
-
-def test_a_fhir_server_keeps_one_resource_for_a_case(site, web):
-    web.answers = [DROP]
-    couriers = start_couriers(site, {"name": "fhir", "url": f"{web.url}/r4", "send": ["fhir"]})
-    tell(site, order())
-    deliver(site, couriers, specimen("S1"))
-    case_id = case_row(site, "S1").id
-    with site.ledger.write() as tx:
-        cases.rescreen(tx, [case_id], "Again.")
-    decide_waiting(site, FLAGGED)
-    keep_trying(site, couriers, 1)
-    tell(site, order("", "CA"))
-    drain(couriers)
-    first, _, amended, withdrawn = web.reports
-    assert {(each.method, each.path) for each in web.received} == {
-        ("PUT", f"/r4/DiagnosticReport/{first['id']}")
-    }
-    assert [each["status"] for each in web.reports] == [*["preliminary"] * 3, "cancelled"]
-    assert amended["extension"][0]["valueIdentifier"] == first["identifier"][0]
-    assert amended["basedOn"][0]["identifier"]["value"] == "PL1"
-    assert amended["subject"]["identifier"]["value"] == "P1"
-    assert amended["contained"][0]["valueQuantity"] == {"value": 0.91}
-    assert "contained" not in withdrawn
-
-
-def test_a_webhook_is_signed_with_its_time_and_the_secret_is_not_stored(site, web):
-    deliver(site, start_couriers(site, webhook(web)), specimen("S1"))
-    ((_, path, headers, body),) = web.received
-    signed = f"{headers['Webhook-Id']}.{headers['Webhook-Timestamp']}.".encode() + body
-    signature = base64.b64encode(hmac.digest(b"hush", signed, "sha256")).decode()
-    assert (path, headers["Webhook-Signature"]) == ("/hook", f"v1,{signature}")
-    assert int(headers["Webhook-Timestamp"]) == pytest.approx(time.time(), abs=600)
-    assert not any(b"hush" in each.read_bytes() for each in site.settings.data_dir.glob("ledger*"))
 
 
 @pytest.mark.parametrize("peer_type", [Lab, Pacs])

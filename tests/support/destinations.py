@@ -4,6 +4,7 @@ import threading
 from dataclasses import replace
 
 from fisherline.domain.cases import Kind
+from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.formats.dicom import read_submission
 from fisherline.ledger.reporting import deliveries
 from fisherline.ledger.screening import cases
@@ -18,8 +19,18 @@ from tests.support.sites import (
     specimen,
     weightless_model,
 )
+from tests.support.verdicts import because
 
 AT_ONCE = {"wait_for_order": False}  # for a destination whose cases have no orders
+FAILED = Screening(Outcome.FAILED, None, (because("It crashed."),))
+FLAGGED = Screening(Outcome.FLAGGED, 0.91, detail={"label": "carcinoma", "cells": 120})
+
+
+def deliver(site, couriers, *submissions, screening=FAILED):
+    receive(site, *submissions)
+    decide_waiting(site, screening)
+    drain(couriers)
+    return submissions[0].key
 
 
 def decide(site, *keys, cells=b"cells", screening=None, **more):

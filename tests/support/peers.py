@@ -13,6 +13,7 @@ from tests.support.mllp import fields, framed, read_frames
 from tests.support.servers import free_port
 
 HANG, DROP = "hang", "drop"
+SIGN_IN_PAGE = b'\xef\xbb\xbf<?xml version="1.0"?>\n<HTML><FORM><INPUT name="user"></FORM></HTML>'
 
 
 class Peer:
@@ -82,7 +83,7 @@ class Request(NamedTuple):
 
 
 class WebServer(Peer):
-    """An answer is a status, or a status and a body."""
+    """An answer is a status, a status with a body and any headers, or a function of the request."""
 
     def __init__(self):
         super().__init__(200)
@@ -94,12 +95,15 @@ class WebServer(Peer):
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                answer = peer.take(Request(self.command, self.path, dict(self.headers), body))
+                request = Request(self.command, self.path, dict(self.headers), body)
+                answer = peer.take(request)
+                answer = answer(request) if callable(answer) else answer
                 if answer != DROP:
-                    status, said = answer if isinstance(answer, tuple) else (answer, b"")
+                    status, said, *more = answer if isinstance(answer, tuple) else (answer, b"")
                     self.send_response(status)
                     self.send_header("Content-Length", len(said))
-                    self.send_header("Location", "/elsewhere")
+                    for header in {"Location": "/elsewhere", **dict(*more)}.items():
+                        self.send_header(*header)
                     self.end_headers()
                     self.wfile.write(said)
 

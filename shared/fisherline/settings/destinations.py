@@ -55,6 +55,7 @@ def _day(value: object) -> date:
 
 
 Day = Annotated[date, BeforeValidator(_day)]
+Uri = Annotated[str, matching(r"(https?://|urn:)\S+", "a URL, or a URN such as urn:oid:1.2.3")]
 DeviceName = Annotated[
     str,
     matching(
@@ -89,7 +90,11 @@ class Destination(Section):
     token: SecretStr | None = None
     """A bearer token, for HTTP."""
     secret: SecretStr | None = None
-    """The key with which a webhook is signed. A webhook needs one."""
+    """The key with which a webhook is signed. A webhook needs one. Give `whsec_` and a key in
+    base64 for the Standard Webhooks libraries."""
+    patient_id_systems: dict[str, Uri] = Field(default_factory=dict)
+    """For FHIR: the identifier system of each issuer's patient ids, as in
+    `{ HOSP = "https://hospital.example.org/mrn" }`. The issuer `""` stands for none."""
     application: str = ""
     """The receiving application of an ORU, MSH-5."""
     facility: str = ""

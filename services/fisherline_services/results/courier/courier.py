@@ -9,6 +9,7 @@ from fisherline.errors import FisherlineError, Refused, RetryLater
 from fisherline.ledger.reporting import awaiting_orders, sending
 from fisherline.ledger.reporting.sending import Due, Failure, RenderedReport
 from fisherline.logs import log
+from fisherline.peers.http import Busy
 from fisherline.settings.destinations import Destination
 from fisherline.site import Site
 from fisherline_services.results.courier.rendering import render
@@ -84,7 +85,7 @@ class Courier:
         rendered: dict[int, RenderedReport] = {}
         enough_at = time.monotonic() + BATCH_SECONDS
         try:
-            for due, report in render(self._site, batch) if batch else ():
+            for due, report in render(self._site, self._destination, batch) if batch else ():
                 if report.parts:
                     rendered[due.id] = report
                 else:
@@ -159,7 +160,8 @@ class Courier:
                 )
                 certain = isinstance(error, Rejected | RetryLater)
                 exposed = number > 0 or not certain or isinstance(error, Unconfirmed)
-                return Failure(_cause(error), isinstance(error, Rejected), exposed)
+                wait = error.wait_seconds if isinstance(error, Busy) else 0
+                return Failure(_cause(error), isinstance(error, Rejected), exposed, wait)
         return None
 
 

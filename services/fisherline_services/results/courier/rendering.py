@@ -2,15 +2,20 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 
 from pydicom import Dataset
 
 from fisherline.blobs.store import MissingBlob
 from fisherline.domain.deliveries import Form, Occasion
+from fisherline.domain.kinds import KINDS
 from fisherline.domain.orders import Tie
+from fisherline.formats.dicom import valid_date
+from fisherline.formats.hl7.time_stamps import valid_time_stamp
 from fisherline.ledger.reporting import sending
 from fisherline.ledger.reporting.sending import Due, RenderedReport, ReportSource
+from fisherline.settings.destinations import Destination
 from fisherline.site import Site
 from fisherline_services.results.courier.source_headers import headers_of_run
 from fisherline_services.results.renderers.fhir import render_fhir
@@ -20,8 +25,12 @@ from fisherline_services.results.renderers.report import Report
 
 Headers = dict[str, Dataset]
 
+_STUDY_TIME = ("StudyDate", "StudyTime", "TimezoneOffsetFromUTC")
 
-def render(site: Site, batch: Sequence[Due]) -> Iterator[tuple[Due, RenderedReport]]:
+
+def render(
+    site: Site, to: Destination, batch: Sequence[Due]
+) -> Iterator[tuple[Due, RenderedReport]]:
     """Each in turn, when it is asked for. A report has no parts if there is nothing to say."""
     with site.ledger.read() as tx:
         sources, now = sending.report_sources(tx, batch), tx.now
@@ -29,12 +38,14 @@ def render(site: Site, batch: Sequence[Due]) -> Iterator[tuple[Due, RenderedRepo
     headers: Callable[[int], Headers] = lru_cache(1)(partial(headers_of_run, site))
     for source in sources:
         report, form = _report(source, now), source.due.form
+        if form in (Form.ORU, Form.FHIR):
+            report = replace(report, study_time=_study_time(site, source))
         if report.withdrawn and not report.supersedes:
             parts = []
         elif form is Form.ORU:
             parts = [render_oru(report, site.settings.ingest.hl7.processing_id)]
         elif form is Form.FHIR:
-            parts = [render_fhir(report)]
+            parts = [render_fhir(report, to.patient_id_systems, site.settings.batch.time_zone)]
         elif form is Form.JSON:
             parts = [render_json(report)]
         else:
@@ -46,7 +57,7 @@ def _report(source: ReportSource, now: float) -> Report:
     has_ended = any(each.tie is Tie.ENDED for each in source.orders)
     tie = Tie.ENDED if source.due.occasion is Occasion.WITHDRAWAL and has_ended else Tie.JOINED
     return Report(
-        secrets.token_hex(10),  # the most that MSH-10 holds
+        _new_id(),
         source.earlier,
         source.due.occasion,
         now,
@@ -55,6 +66,22 @@ def _report(source: ReportSource, now: float) -> Report:
         source.accession,
         [each.order for each in source.orders if each.tie is tie],
     )
+
+
+def _new_id() -> str:
+    """As long as MSH-10 allows, and never all digits, which a FHIR server keeps for its own ids."""
+    return secrets.choice("abcdef") + secrets.token_hex(10)[1:]
+
+
+def _study_time(site: Site, source: ReportSource) -> str:
+    """The Study Date, with the time and zone that a mammogram's header gives."""
+    day = source.study_date
+    if day and KINDS[source.verdict["kind"]].has_dicom_reports:
+        for header in headers_of_run(site, source.run_id, most=1).values():
+            date, time, zone = (str(header.get(each) or "") for each in _STUDY_TIME)
+            if time and valid_date(date) == day:
+                return valid_time_stamp(day + time.replace(":", "") + zone) or day
+    return day
 
 
 def _dicom(site: Site, due: Due, report: Report, headers: Headers) -> list[bytes]:

@@ -23,11 +23,11 @@ _KEPT = """
 """
 
 
-def headers_of_run(site: Site, run_id: int) -> dict[str, Dataset]:
+def headers_of_run(site: Site, run_id: int, most: int | None = None) -> dict[str, Dataset]:
     """By input id. An image is left out if it is gone, and was never reported."""
     with site.ledger.read() as tx:
         entries = inputs.of_runs(tx, [run_id])[run_id]
-        images = [each for each in entries if each.input.format is Format.DICOM]
+        images = [each for each in entries if each.input.format is Format.DICOM][:most]
         known = image_headers.find(tx, [each.stored.sha256 for each in images])
     new = {}
     for entry in (each for each in images if each.stored.sha256 not in known):

@@ -68,6 +68,7 @@ def _patient(patient: Patient) -> str:
 def _group(report: Report, order: Order, number: int) -> Iterator[str]:
     kind = report.verdict["kind"]
     decided_at = timestamp(datetime.fromisoformat(report.verdict["decided_at"]).timestamp())
+    exam_time = report.exam_time(order)
     yield segment("ORC", {1: "RE", 2: order.placer, 3: order.filler})
     yield segment(
         "OBR",
@@ -76,7 +77,7 @@ def _group(report: Report, order: Order, number: int) -> Iterator[str]:
             2: order.placer,
             3: order.filler,
             4: order.service or (kind.upper(), report.title, CODING_SYSTEM),
-            7: decided_at,
+            7: exam_time,
             18: report.accession,
             22: timestamp(report.issued_at),
             24: KINDS[kind].section[0],
@@ -84,7 +85,8 @@ def _group(report: Report, order: Order, number: int) -> Iterator[str]:
         },
     )
     for position, observation in enumerate(_observations(report), 1):
-        yield segment("OBX", {1: str(position), **observation, 11: PRELIMINARY, 14: decided_at})
+        common = {1: str(position), 11: PRELIMINARY, 14: exam_time, 19: decided_at}
+        yield segment("OBX", observation | common)
     if KINDS[kind].key_is_specimen_id:
         specimen_type = (kind.upper(), f"{kind.capitalize()} specimen", CODING_SYSTEM)
         specimen_id = order.specimen_id_for(report.verdict["key"])

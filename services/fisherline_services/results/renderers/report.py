@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fisherline.domain.cases import Patient
 from fisherline.domain.deliveries import Occasion
+from fisherline.domain.kinds import KINDS
 from fisherline.domain.orders import Order
 from fisherline.domain.reasons import Code
 from fisherline.domain.verdicts import Outcome, Verdict
@@ -36,6 +37,17 @@ class Report:
     patient: Patient
     accession: str
     orders: Sequence[Order]
+    study_time: str = ""  # an HL7 time stamp, from the images or their manifest
+
+    def exam_time(self, order: Order | None = None) -> str:
+        """When the images were taken or the specimen collected. Empty if nothing says.
+
+        A slide's Study Date may be that of scanning, and an exam may not be done as ordered.
+        """
+        orders, key = [order] if order else self.orders, self.verdict["key"]
+        ordered = next(filter(None, (each.collection_time_of(key) for each in orders)), "")
+        is_specimen = KINDS[self.verdict["kind"]].key_is_specimen_id
+        return (is_specimen and ordered) or self.study_time or ordered
 
     @property
     def supersedes(self) -> str | None:

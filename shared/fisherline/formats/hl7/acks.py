@@ -76,7 +76,7 @@ def read_acknowledgement(content: bytes) -> Acknowledgement:
 
 def _conditions(segments: list[list[str]], delimiters: str) -> set[str]:
     """The codes of table 0357: in ERR-3, or before version 2.5 in ERR-1.4 or MSA-6."""
-    _, component, repetition, _, subcomponent = delimiters
+    _, component, repetition, _, subcomponent = list(delimiters)
     coded = [each[6 if each[0] == "MSA" else 3].split(component)[0] for each in segments]
     for errors in (each[1] for each in segments if each[0] == "ERR"):
         coded += (code for each in errors.split(repetition) for code in each.split(component)[3:4])

@@ -20,6 +20,7 @@ from fisherline.ledger.schema.screening import cases, runs
 from fisherline.ledger.schema.storage import discards, upkeep
 from fisherline.ledger.screening.cases import OPEN_RUN
 from fisherline.ledger.transaction import Transaction
+from fisherline.peers.http import LONGEST_WAIT_SECONDS
 from fisherline.settings import Settings
 
 _Repair = tuple[Table, ColumnElement[bool], dict[str, Any]]
@@ -47,10 +48,10 @@ def _repairs(tx: Transaction, settings: Settings) -> Iterator[_Repair]:
         (runs.c.lease_expires_at, settings.worker.lease_seconds, runs.c.state == RunState.LEASED),
         (deliveries.c.created_at, 0, pending),
         (deliveries.c.due_at, LONGEST_WAIT_AFTER_REJECTION_SECONDS, pending),
-        (destinations.c.retry_at, 0, every),
+        (destinations.c.retry_at, LONGEST_WAIT_SECONDS, every),
         (destinations.c.lease_expires_at, 0, every),
         (destinations.c.last_success_at, 0, every),
-        (batches.c.due_at, settings.batch.retry_seconds, every),
+        (batches.c.due_at, settings.batch.retry_seconds + LONGEST_WAIT_SECONDS, every),
         (leases.c.lease_expires_at, 0, every),
         (hl7_messages.c.received_at, 0, every),
         (sessions.c.started_at, 0, every),

@@ -70,6 +70,7 @@ class ReportSource:
     verdict: Verdict
     patient: Patient
     accession: str
+    study_date: str
     orders: Sequence[MatchedOrder]
     # The case's reports that the destination has or may have, oldest first. For a rejection note,
     # only the one that it takes back.
@@ -90,6 +91,7 @@ class Failure:
     cause: str
     answered: bool  # the peer is well, and rejects this report
     exposed: bool  # the peer has some of it, or may have
+    wait_seconds: float = 0  # for which it has asked to be sent nothing
 
 
 def take(tx: Transaction, destination: str, courier: str) -> bool:
@@ -135,7 +137,7 @@ def report_sources(tx: Transaction, batch: Sequence[Due]) -> list[ReportSource]:
     found = case_verdicts.find(tx, tx.among(verdicts.c.id, verdict_ids))
     decided = {each.verdict["id"]: (each.run_id, each.verdict) for each in found}
     rows = tx.execute(select(cases).where(tx.among(cases.c.id, case_ids)))
-    named = {row.id: (case_moves.patient_of(row), row.accession) for row in rows}
+    of_case = {row.id: row for row in rows}
     tied, earlier = orders.of_cases(tx, case_ids), defaultdict(list)
     exposed = select(_LATER.c.id, deliveries.c.report_id).where(
         tx.among(_LATER.c.id, [due.id for due in batch]),
@@ -147,7 +149,13 @@ def report_sources(tx: Transaction, batch: Sequence[Due]) -> list[ReportSource]:
         earlier[delivery_id].append(report_id)
     return [
         ReportSource(
-            due, *decided[due.verdict_id], *named[due.case_id], tied[due.case_id], earlier[due.id]
+            due,
+            *decided[due.verdict_id],
+            case_moves.patient_of(of_case[due.case_id]),
+            of_case[due.case_id].accession,
+            of_case[due.case_id].study_date,
+            tied[due.case_id],
+            earlier[due.id],
         )
         for due in batch
     ]
@@ -221,7 +229,8 @@ def fail(tx: Transaction, due: Due, courier: str, failure: Failure, max_strikes:
     if peer.courier != courier:
         return  # it was taken for dead, and what it knows is out of date
     singled_out = bool(delivery.failed_at) and (peer.last_success_at or 0) > delivery.failed_at
-    strikes = delivery.strikes + (failure.answered or singled_out)
+    is_rate_limit = bool(failure.wait_seconds) and not failure.exposed  # it may hit any report
+    strikes = delivery.strikes + (failure.answered or (singled_out and not is_rate_limit))
     wait = backoff_seconds(max(strikes, 1), LONGEST_WAIT_AFTER_REJECTION_SECONDS)
     exposures = delivery.exposures - (not failure.exposed)
     tx.execute(
@@ -231,7 +240,9 @@ def fail(tx: Transaction, due: Due, courier: str, failure: Failure, max_strikes:
     )
     failures = 0 if failure.answered else peer.failures + 1
     pause = backoff_seconds(failures, LONGEST_WAIT_FOR_A_PEER_SECONDS) if failures else 0
-    _update_destination(tx, due, failures=failures, retry_at=tx.now + pause)
+    _update_destination(
+        tx, due, failures=failures, retry_at=tx.now + max(pause, failure.wait_seconds)
+    )
     state = DeliveryState.DEAD if strikes >= max_strikes else DeliveryState.PENDING
     _record_error(tx, due, state, failure.cause)
 

@@ -2,10 +2,12 @@
 
 from fisherline.settings.destinations import Destination, Transport
 from fisherline_services.results.courier.senders.c_store import CStoreSender
+from fisherline_services.results.courier.senders.fhir import FhirSender
 from fisherline_services.results.courier.senders.folder import FolderSender
 from fisherline_services.results.courier.senders.mllp import MllpSender
 from fisherline_services.results.courier.senders.sender import Sender
-from fisherline_services.results.courier.senders.web import FhirSender, StowSender, WebhookSender
+from fisherline_services.results.courier.senders.stow import StowSender
+from fisherline_services.results.courier.senders.webhook import WebhookSender
 
 
 def sender_for(destination: Destination, ae_title: str) -> Sender:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from pydicom import dcmread, uid
 
-from fisherline.errors import RetryLater
+from fisherline.errors import FisherlineError, RetryLater
 from fisherline.peers.dicom import association, echo, parse_peer
 from fisherline.settings.destinations import Destination
 from fisherline_services.results.courier.senders.sender import Rejected, ReportFile, Unconfirmed
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 _SYNTAXES: list[str] = [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian]
 _WARNINGS = (0x0001, 0x0107, 0x0116)  # beside 0xBxxx, PS3.7 annex C
+DUPLICATE = 0x0111  # a UID names one report, so the PACS has this one from an earlier attempt
 
 
-def require_stored(status: int) -> None:
-    """Success and warnings mean that the object is stored. A full archive is merely away."""
+def failure_for(status: int) -> FisherlineError:
+    """For a status with which a PACS did not store an object. A full one may later."""
     if status >> 8 == 0xA7:
-        raise RetryLater(f"The PACS is out of resources (status {status:04X}). See its log.")
-    if status and status not in _WARNINGS and status >> 12 != 0xB:
-        raise Rejected(f"The PACS answered with the failure status {status:04X}. See its log.")
+        return RetryLater(f"The PACS is out of resources (status {status:04X}). See its log.")
+    return Rejected(f"The PACS answered with the failure status {status:04X}. See its log.")
 
 
 class CStoreSender:
@@ -55,7 +55,8 @@ class CStoreSender:
             raise RetryLater(f"{self._peer} ended the association.") from error
         if status is None:
             raise Unconfirmed(f"{self._peer} did not answer the C-STORE.")
-        require_stored(status)
+        if status not in (0, DUPLICATE, *_WARNINGS) and status >> 12 != 0xB:
+            raise failure_for(status)
 
     def finish(self) -> None:
         self._link = None

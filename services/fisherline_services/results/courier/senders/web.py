@@ -1,24 +1,18 @@
-"""Destinations over HTTP: DICOMweb STOW-RS, a FHIR server and a signed webhook."""
+"""What the destinations over HTTP share: one request, and what its status means."""
 
-import base64
-import hashlib
-import hmac
+import re
 import time
+from codecs import BOM_UTF8
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import httpx
 import orjson
 
 from fisherline.errors import RetryLater
+from fisherline.peers.http import Busy, wait_asked_for
 from fisherline.settings.destinations import Destination
-from fisherline_services.results.courier.senders.c_store import require_stored
-from fisherline_services.results.courier.senders.sender import (
-    Rejected,
-    ReportFile,
-    Unconfirmed,
-    tls_context,
-)
+from fisherline_services.results.courier.senders.sender import Rejected, Unconfirmed, tls_context
 
 MAX_ANSWER_BYTES = 2**16
 MAX_QUOTED_BYTES = 300
@@ -30,15 +24,36 @@ _REMEDIES = {
     **dict.fromkeys((404, 405), "Check the url."),
     **dict.fromkeys((408, 425, 429, 503, 507), "It is busy or away."),
 }
+_HTML = re.compile(rb"<(!doctype\s+html|html|head|body|form|script|meta)\b", re.IGNORECASE)
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL)
+
+
+class _UnconfirmedAndBusy(Unconfirmed, Busy):
+    pass
 
 
 class Answer(NamedTuple):
     status: int
+    headers: httpx.Headers
     body: bytes
 
+    @property
+    def is_web_page(self) -> bool:
+        return self.json() is None and bool(_HTML.search(self.body))
 
-class _WebSender:
+    @property
+    def wait_seconds(self) -> float:
+        return wait_asked_for(self.status, self.headers)
+
+    def json(self) -> Any:
+        """None if the body is not JSON."""
+        try:
+            return orjson.loads(self.body.removeprefix(BOM_UTF8))
+        except ValueError:
+            return None
+
+
+class WebSender:
     def __init__(self, destination: Destination) -> None:
         self._destination = destination
         self._peer = destination.address.netloc.rpartition("@")[2]  # a path may be a secret too
@@ -74,77 +89,33 @@ class _WebSender:
                     answer += chunk
                     if len(answer) > MAX_ANSWER_BYTES or time.monotonic() > give_up_at:
                         break
-                return Answer(response.status_code, answer)
+                return Answer(response.status_code, response.headers, answer)
         except _NEVER_LEFT as error:
             raise RetryLater(f"{self._peer} cannot be reached: {error}.") from error
         except httpx.HTTPError as error:
             raise Unconfirmed(f"{self._peer} did not answer: {type(error).__name__}.") from error
 
     def _require_success(self, answer: Answer) -> None:
-        said = f"{self._peer} answered HTTP {answer.status}."
+        if answer.status < 300:
+            return
+        said, wait = f"{self._peer} answered HTTP {answer.status}.", answer.wait_seconds
+        if wait:
+            may_have_it = answer.status >= 500 and answer.status not in _REMEDIES
+            raise (_UnconfirmedAndBusy if may_have_it else Busy)(said, wait)
         if answer.status in _REMEDIES:
             raise RetryLater(f"{said} {_REMEDIES[answer.status]}")
         if answer.status >= 500:
             raise Unconfirmed(f"{said} See its log.")
-        if answer.status >= 400:
-            raise Rejected(f"{said} {answer.body[:MAX_QUOTED_BYTES].decode(errors='replace')}")
+        raise self._rejection(answer)
 
+    def _rejection(self, answer: Answer) -> Rejected:
+        quoted = answer.body[:MAX_QUOTED_BYTES].decode(errors="replace")
+        return Rejected(f"{self._peer} answered HTTP {answer.status}. {quoted}")
 
-class StowSender(_WebSender):
-    def send(self, part: ReportFile) -> None:
-        boundary = hashlib.sha256(part.content).hexdigest()  # so the content cannot hold it
-        opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n"
-        body = opening.encode() + part.content + f"\r\n--{boundary}--\r\n".encode()
-        headers = {
-            "Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}',
-            "Accept": "application/dicom+json",
-        }
-        answer = self._ask("POST", self._studies, headers, body)
-        statuses = _failure_statuses(answer.body)
-        for status in statuses or ():
-            require_stored(status)
-        self._require_success(answer)
-        if statuses is None and (
-            answer.status == 202 or answer.body.lstrip()[:2] in (b"<!", b"<h")
-        ):
-            raise Unconfirmed(f"{self._peer} did not say that it stored the report. Check the url.")
-
-    @property
-    def _studies(self) -> str:
-        return "" if self._destination.address.path.endswith("/studies") else "/studies"
-
-
-class FhirSender(_WebSender):
-    def send(self, part: ReportFile) -> None:
-        """PUT under our own id, so that sending twice leaves one resource."""
-        path = f"/DiagnosticReport/{orjson.loads(part.content)['id']}"
-        headers = {"Content-Type": "application/fhir+json", "Accept": "application/fhir+json"}
-        self._require_success(self._ask("PUT", path, headers, part.content))
-
-    def probe(self) -> str:
-        self._require_success(self._ask("GET", "/metadata", {"Accept": "application/fhir+json"}))
-        return f"{self._peer} gives its capability statement"
-
-
-class WebhookSender(_WebSender):
-    def send(self, part: ReportFile) -> None:
-        """The signature covers the time, so that a receiver can refuse an old request replayed."""
-        assert self._destination.secret
-        key, now = self._destination.secret.get_secret_value().encode(), int(time.time())
-        signature = hmac.digest(key, f"{part.report_id}.{now}.".encode() + part.content, "sha256")
-        headers = {
-            "Content-Type": "application/json",
-            "Webhook-Id": part.report_id,
-            "Webhook-Timestamp": str(now),
-            "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
-        }
-        self._require_success(self._ask("POST", "", headers, part.content))
-
-
-def _failure_statuses(body: bytes) -> list[int] | None:
-    """The Failure Reasons in a STOW-RS response, or None if it is not one in JSON."""
-    try:
-        failed = orjson.loads(body).get("00081198", {}).get("Value", ())
-        return [int(each.get("00081197", {}).get("Value", [0x0110])[0]) for each in failed]
-    except (ValueError, TypeError, AttributeError, LookupError):
-        return None
+    def _unconfirmed(self, answer: Answer, expected: str) -> Unconfirmed:
+        """For a success that a proxy or a sign-in service may have given in the peer's place."""
+        found = "a web page, such as one to sign in" if answer.is_web_page else f"no {expected}"
+        return Unconfirmed(
+            f"{self._peer} answered HTTP {answer.status} with {found}."
+            " Check the url, and the token or password."
+        )
