@@ -15,6 +15,7 @@ from fisherline.ledger.corrections import from_pacs
 from fisherline.ledger.feeds import listings
 from fisherline.ledger.feeds.listings import Listing
 from fisherline.logs import log
+from fisherline.peers.http import Busy
 from fisherline.site import Site
 from fisherline_services.ingest.batches.pacs import UID_OF, Level, Session
 
@@ -91,6 +92,8 @@ class Changes:
                 with self.site.ledger.write() as tx:
                     seconds = self.site.settings.ingest.quiet_seconds
                     from_pacs.remove_unlisted(tx, study_uid, gone, seconds)
+        except Busy:
+            raise
         except RetryLater as error:  # the next run asks again
             log.warning("could not check for deleted images", error=error)
 

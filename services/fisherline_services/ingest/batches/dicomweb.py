@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -15,6 +15,7 @@ from fisherline.blobs.hashes import Hashes
 from fisherline.domain.cases import Skipped
 from fisherline.errors import RetryLater, disk_errors
 from fisherline.peers.dicom import CONNECT_SECONDS
+from fisherline.peers.http import Busy, wait_asked_for
 from fisherline.site import Site
 from fisherline_services.ingest.batches.pacs import (
     Level,
@@ -27,8 +28,11 @@ from fisherline_services.ingest.batches.pacs import (
 from fisherline_services.ingest.dicom_feed.objects import batch_intake, read_object
 from fisherline_services.ingest.multipart_files import BadBody, BodyFiles
 
-PAGE_SIZE = 500
+PAGE_SIZE = 200  # the most that Azure allows
 MAX_PAGE_BYTES = 64 * 2**20
+# A PACS that asks us to wait longer than this, or more often for one request, puts the batch off.
+MAX_PAUSE_SECONDS = 10
+MAX_PAUSES = 3
 
 # As stored if the PACS will, which spares it transcoding; otherwise in its default syntax.
 _INSTANCES = 'multipart/related; type="application/dicom"'
@@ -40,8 +44,8 @@ _PARENTS = {
 }
 
 
-class _NotAcceptable(RetryLater):
-    """HTTP 406."""
+class _Refused(RetryLater):
+    """The PACS is well, and does not take the request in this form."""
 
 
 class DicomwebPacs:
@@ -78,14 +82,20 @@ class _Session:
         asked = {name: value for name, value in keys.items() if value}
         asked["includefield"] = ",".join(keys)
         matches: dict[str, Match] = {}
-        offset = 0
+        offset, more = 0, False
         while True:
             known = len(matches)
-            page, more = self._page(path, {**asked, "limit": PAGE_SIZE, "offset": offset}, keys)
+            try:
+                page, more = self._page(path, {**asked, "limit": PAGE_SIZE, "offset": offset}, keys)
+            except _Refused:
+                if not offset:
+                    raise
+                return Matches(matches, said_cut_off=more or offset % PAGE_SIZE == 0)
             for match in page:
                 add_match(matches, level, match)
             if len(matches) == known:
-                return Matches(matches, said_cut_off=more)
+                ignores_offset = len(page) == PAGE_SIZE
+                return Matches(matches, said_cut_off=more or ignores_offset)
             offset += len(page)
 
     def retrieve(self, study_uid: str, series_uid: str, image_uid: str = "") -> None:
@@ -93,7 +103,7 @@ class _Session:
         path += f"/instances/{quote(image_uid, safe='')}" if image_uid else ""
         try:
             self._retrieve(path, _AS_STORED)
-        except _NotAcceptable:
+        except _Refused:
             self._retrieve(path, _INSTANCES)
 
     def _page(self, path: str, query: Mapping[str, Any], keys: Match) -> tuple[list[Match], bool]:
@@ -145,22 +155,33 @@ class _Session:
 
     @contextmanager
     def _get(self, service: str, path: str, accept: str) -> Iterator[httpx.Response]:
-        self._pace.wait()
         try:
-            with self._client.stream("GET", path, headers={"Accept": accept}) as got:
-                if not got.is_success:
-                    refusal = _NotAcceptable if got.status_code == 406 else RetryLater
-                    check = "authorization" if got.status_code in (401, 403) else "pacs"
-                    raise refusal(
-                        f"The PACS answered {service} with HTTP {got.status_code}."
-                        f" Check batch.{check}, and see its log."
-                    )
-                yield got
+            for pauses in count():
+                self._pace.wait()
+                with self._client.stream("GET", path, headers={"Accept": accept}) as got:
+                    if got.is_success:
+                        yield got
+                        return
+                failure = _failure(service, got)
+                wait = failure.wait_seconds if isinstance(failure, Busy) else 0
+                if pauses == MAX_PAUSES or not 0 < wait <= MAX_PAUSE_SECONDS:
+                    raise failure
+                self._pace.pause(wait)
         except httpx.HTTPError as error:  # its message may quote the URL, with its UIDs
             raise RetryLater(
                 f"The PACS at {self._client.base_url} did not answer {service}"
                 f" ({type(error).__name__}). Check that it is running, and its certificate if any."
             ) from error
+
+
+def _failure(service: str, response: httpx.Response) -> RetryLater:
+    status = response.status_code
+    said = f"The PACS answered {service} with HTTP {status}."
+    if wait := wait_asked_for(status, response.headers):
+        return Busy(said, wait)
+    check = "authorization" if status in (401, 403) else "pacs"
+    failure = _Refused if status in (400, 404, 406, 416) else RetryLater
+    return failure(f"{said} Check batch.{check}, and see its log.")
 
 
 def _value(item: Mapping[str, Any], keyword: str) -> str:

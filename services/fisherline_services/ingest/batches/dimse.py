@@ -1,7 +1,7 @@
 """A PACS that speaks C-FIND, and C-GET or C-MOVE, in the Study Root model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 
 from pydicom import Dataset, uid
@@ -63,6 +63,12 @@ class DimsePacs:
 
     @contextmanager
     def session(self) -> Iterator["_Session"]:
+        move_to = self._site.settings.ingest.ae_title if self._settings.moves else None
+        with ExitStack() as links:
+            yield _Session(lambda: links.enter_context(self._link()), self._pace, move_to)
+
+    @contextmanager
+    def _link(self) -> Iterator[Association]:
         ae_title = self._site.settings.ingest.ae_title
         classes = {str(each.abstract_syntax) for each in self._storage}
         take = partial(store, self._site, pulled=True)
@@ -81,16 +87,21 @@ class DimsePacs:
                         f"{self._peer} does not offer {self._services[refused.abstract_syntax]} to"
                         f" {ae_title}. Allow it there, or change the setting batch.retrieve."
                     )
-            yield _Session(link, self._pace, ae_title if self._settings.moves else None)
+            yield link
 
 
 class _Session:
-    def __init__(self, link: Association, pace: RateLimit, move_to: str | None) -> None:
-        self._link = link
+    def __init__(
+        self, connect: Callable[[], Association], pace: RateLimit, move_to: str | None
+    ) -> None:
+        self._connect = connect
+        self._link = connect()
         self._pace = pace
         self._move_to = move_to
 
     def find(self, level: Level, query: Match) -> Matches:
+        if not self._link.is_established:  # some archives abort on a query that they do not know
+            self._link = self._connect()
         identifier = self._identifier(level, query)
         matches: dict[str, Match] = {}
         code = None

@@ -35,7 +35,7 @@ class Matches:
 
 
 class Session(Protocol):
-    """Whatever goes wrong is raised as `RetryLater`."""
+    """Whatever goes wrong is raised as `RetryLater`. After `Busy`, ask no more."""
 
     def find(self, level: Level, query: Match) -> Matches: ...
 
@@ -57,6 +57,9 @@ class RateLimit:
     def wait(self) -> None:
         time.sleep(max(0, self._next_at - time.monotonic()))
         self._next_at = time.monotonic() + self._interval
+
+    def pause(self, seconds: float) -> None:
+        self._next_at = max(self._next_at, time.monotonic() + seconds)
 
 
 def add_match(matches: dict[str, Match], level: Level, match: Match) -> None:

@@ -9,6 +9,7 @@ from fisherline.errors import FisherlineError, RetryLater
 from fisherline.ledger.feeds import batches, pulls
 from fisherline.ledger.feeds.pulls import Due
 from fisherline.logs import log
+from fisherline.peers.http import Busy
 from fisherline.site import Site
 from fisherline_services.background import repeating
 from fisherline_services.ingest.batches.changes import Changes
@@ -21,6 +22,7 @@ from fisherline_services.ingest.exclusive_lease import exclusive_lease
 
 POLL_SECONDS = 1
 _UNEXPECTED = "What the PACS says of it could not be used. See Fisherline's log."
+_NOT_COMPARED = "Fisherline has it, but could not check it against the PACS."
 
 
 def configured_pacs(site: Site) -> Pacs:
@@ -62,9 +64,17 @@ class Puller:
                 self._retrieve(batch, lambda: ours() and not stopping())
             except RetryLater as error:
                 log.warning("batch is waiting", batch=batch.id, error=error)
-                with self._ledger.write() as tx:
-                    pulls.put_off(tx, batch.id, self._settings.retry_seconds, str(error))
+                self._put_off(batch, error)
         return True
+
+    def _put_off(self, batch: Due, error: RetryLater) -> None:
+        seconds = self._settings.retry_seconds
+        with self._ledger.write() as tx:
+            if isinstance(error, Busy):
+                pulls.put_all_off(tx, error.wait_seconds)
+                # After the others, in case the PACS is busy only for one of this batch's studies.
+                seconds = max(seconds, error.wait_seconds + 2 * POLL_SECONDS)
+            pulls.put_off(tx, batch.id, seconds, str(error))
 
     def _next_due(self) -> Due | None:
         with self._ledger.read() as tx:
@@ -77,6 +87,8 @@ class Puller:
                 Changes(self._site, session, batch.day).in_day(batch.id, found.accessions)
         with self._ledger.write() as tx:
             pulls.record_found(tx, batch.id, found.accessions, found.doubt)
+        if found.busy:
+            raise found.busy
 
     def _retrieve(self, batch: Due, go_on: Callable[[], bool]) -> None:
         with self._ledger.read() as tx:
@@ -103,13 +115,22 @@ class Puller:
         try:
             with self._pacs.session() as session:
                 has_images = study.run(session)
-        except Exception as error:  # noqa: BLE001 - one odd study must not stop the night
+        except Exception as error:  # one odd study must not stop the night
             study.record_missing_images()  # now, since no later attempt may get as far
             # These raise if the trouble is not this study's, which then costs it no attempt.
+            if isinstance(error, Busy):
+                with self._ledger.write() as tx:
+                    pulls.send_to_back(tx, batch.id, study_uid, str(error))
+                raise
             self._site.require_space()
             _try(self._pacs)
-            retrieval = Retrieval.GIVEN_UP if last_try else Retrieval.WANTED
             cause = str(error) if isinstance(error, RetryLater) else _UNEXPECTED
+            if not last_try:
+                retrieval = Retrieval.WANTED
+            elif study.may_lack_something():
+                retrieval = Retrieval.GIVEN_UP
+            else:
+                cause = f"{_NOT_COMPARED} {cause}"
             log.warning("study not retrieved", batch=batch.id, given_up=last_try, error=error)
         with self._ledger.write() as tx:
             pulls.record_attempt(tx, batch.id, study_uid, retrieval, cause)

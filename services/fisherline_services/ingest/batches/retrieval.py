@@ -11,8 +11,9 @@ from fisherline.domain.reasons import Code, Reason
 from fisherline.errors import RetryLater
 from fisherline.formats.dicom import valid_date
 from fisherline.formats.dicom.mammogram_header import TOMOSYNTHESIS_CLASSES
-from fisherline.ledger.feeds import pulls
+from fisherline.ledger.feeds import listings, pulls
 from fisherline.ledger.feeds.pulls import ReceivedImages
+from fisherline.peers.http import Busy
 from fisherline.site import Site
 from fisherline_services.ingest.batches.changes import Changes
 from fisherline_services.ingest.batches.pacs import Level, Match, Session
@@ -38,12 +39,15 @@ class StudyPull:
     images: dict[str, str] = field(default_factory=dict)
     notes: dict[str, str] = field(default_factory=dict)  # any may be a rejection note
     volumes: dict[str, str] = field(default_factory=dict)  # of tomosynthesis, never retrieved
+    is_listed: bool = False
 
     def run(self, session: Session) -> bool:
         """Raises RetryLater unless it is all in. False if the study is of another modality."""
         self._list(session)
+        self.is_listed = True
         if not (listed := self.images | self.volumes):
-            return False
+            with self.site.ledger.read() as tx:  # the PACS may have purged its images since
+                return bool(listings.last(tx, self.uid).series_of)
         self._retrieve(session, self.notes, self.notes.keys() - self._received().ignored)
         # If ours name another patient, the PACS's copies show whether the case is to be held.
         changes = Changes(self.site, session, self.day)
@@ -59,6 +63,11 @@ class StudyPull:
         if self.notes.keys() - received.ignored:
             raise RetryLater("A Key Object Selection, which may reject its images, did not come.")
         return bool(received.whole or self.volumes)
+
+    def may_lack_something(self) -> bool:
+        """After a failure. False if we have the study, and the PACS only no longer lists it."""
+        with self.site.ledger.read() as tx:
+            return self.is_listed or not pulls.has_all_that_is_known(tx, self.uid)
 
     def record_missing_images(self) -> None:
         """Enter them as damaged, so that what did come cannot pass for the whole study."""
@@ -107,6 +116,8 @@ class StudyPull:
         for series, image in sorted(parts):
             try:
                 session.retrieve(self.uid, series, image)
+            except Busy:
+                raise
             except RetryLater as error:
                 trouble = str(error)  # the others may still come
         return trouble

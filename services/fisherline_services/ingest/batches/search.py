@@ -1,25 +1,28 @@
 """Finding every study of a day in a PACS that may cut its answers off without saying so.
 
-An answer shorter than one already given was not cut off. Any other is checked by asking for it
-again in parts: by the time of day, and by the end of the patient id.
+An answer shorter than another that the PACS gives was not cut off. So the day's is compared with
+the answer for several days. Failing that, it is asked for again in parts: by the time of day, and
+by the end of the patient id. Nothing is remembered between searches, as the limit may change.
 """
 
 import re
 import string
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from statistics import median_low
 
 from fisherline.errors import RetryLater
+from fisherline.logs import log
+from fisherline.peers.http import Busy
 from fisherline_services.ingest.batches.pacs import Level, Match, Matches, Session
 
 MAX_QUERIES_A_DAY = 20_000
-DOUBT = (
-    "The PACS may have cut its answer off, and {} queries could not rule that out."
-    " Raise its limit on query results, and run the batch again."
-)
+MAX_FAILED_QUERIES = 3  # in one way of splitting
+DAYS_AROUND = (1, 7, 90)
+DOUBT = "The PACS may have more studies than it gave: {}, and run the batch again."
 
+_OUT_OF_RESOURCES = "The PACS is out of resources, even for narrower queries."
 _LAST_SECOND = 86_399
 _TIME = re.compile(r"(\d\d):?(\d\d)?:?(\d\d)?")
 _ID_CHARACTERS = string.digits + string.ascii_letters + "-./"  # and any other that is met
@@ -30,6 +33,7 @@ _RETURNED = ("StudyInstanceUID", "AccessionNumber", "StudyTime", "PatientID", "M
 class Found:
     accessions: dict[str, str]  # by Study Instance UID
     doubt: str
+    busy: Busy | None = None  # which ended the search
 
 
 def find_studies(session: Session, day: date, modalities: Iterable[str]) -> Found:
@@ -39,19 +43,33 @@ def find_studies(session: Session, day: date, modalities: Iterable[str]) -> Foun
     answers off at lengths that say nothing about the limit.
     """
     search, wanted = _Search(session, day), {"", *modalities}
+    doubt, busy = "", None
     try:
-        doubt = "" if search.run() else DOUBT.format("narrower")
+        if not search.run():
+            doubt = (
+                "it refused or failed the queries that check this. See its log"
+                if search.any_failed
+                else "narrower queries could not rule that out. Raise its limit on query results"
+            )
     except _OutOfQueries:  # trying again would end the same, and those found must be screened
-        doubt = DOUBT.format(f"{MAX_QUERIES_A_DAY:,}")
+        doubt = f"{MAX_QUERIES_A_DAY:,} queries could not rule that out. Raise its limit on results"
+    except Busy as error:
+        if not search.found:
+            raise
+        doubt, busy = "it was too busy to check this. Lower batch.requests_per_second", error
     accessions = {
         uid: match["AccessionNumber"]
         for uid, match in search.found.items()
         if wanted.intersection(match["ModalitiesInStudy"].split("\\"))
     }
-    return Found(accessions, doubt)
+    return Found(accessions, doubt and DOUBT.format(doubt), busy)
 
 
 class _OutOfQueries(Exception):
+    pass
+
+
+class _KeepsFailing(Exception):
     pass
 
 
@@ -61,30 +79,51 @@ class _Search:
     def __init__(self, session: Session, day: date) -> None:
         self.found: dict[str, Match] = {}
         self._found_again: set[str] = set()
+        self.any_failed = False
+        self._answered = self._failed = 0  # in this way of splitting
         self._session = session
+        self._day = day
         self._query = {**dict.fromkeys(_RETURNED, ""), "StudyDate": f"{day:%Y%m%d}"}
         self._longest = 2  # no PACS stops at one match
         self._queries = 0
 
     def run(self) -> bool:
-        first = self._ask()
-        if self._is_whole(first):
+        first = self._keep(self._session.find(Level.STUDY, self._query))
+        if self._is_whole(first) or self._proves(Matches({}), lambda: self._by_more_days(first)):
             return True
         # Both, since a study may have no time, or no patient id.
         by_time = self._proves(first, lambda: self._by_time(0, _LAST_SECOND, first))
         by_patient = self._proves(first, lambda: self._by_patient("", first))
+        if not (self.found or by_time or by_patient):
+            raise RetryLater(_OUT_OF_RESOURCES)
         return by_time or by_patient
 
     def _proves(self, whole: Matches, split: Callable[[], bool]) -> bool:
-        """A PACS that does not understand the narrower queries may simply answer nothing."""
+        """A PACS that does not understand the narrower queries may fail, or answer nothing."""
         self._found_again.clear()
-        return split() and self._found_again.issuperset(whole.by_uid)
+        self._answered = self._failed = 0
+        try:
+            return split() and not self._failed and self._found_again.issuperset(whole.by_uid)
+        except _KeepsFailing:
+            return False
+
+    def _by_more_days(self, first: Matches) -> bool:
+        for days in () if first.said_cut_off else map(timedelta, DAYS_AROUND):
+            wider = self._try(StudyDate=f"{self._day - days:%Y%m%d}-{self._day + days:%Y%m%d}")
+            if wider.by_uid.keys() != first.by_uid.keys():
+                day = self._query["StudyDate"]
+                self.found |= {uid: e for uid, e in wider.by_uid.items() if e["StudyDate"] == day}
+                return len(self.found) == len(first.by_uid) < len(wider.by_uid)
+        return False
 
     def _by_time(self, start: int, end: int, answer: Matches) -> bool:
         if self._is_whole(answer):
             return True
         if start == end and not answer.by_uid:
-            raise RetryLater("The PACS is out of resources for even the narrowest query.")
+            if not self.found:
+                raise RetryLater(_OUT_OF_RESOURCES)
+            self.any_failed = True
+            raise _KeepsFailing
         times = [_second(match["StudyTime"]) for match in answer.by_uid.values()]
         within = [each for each in times if each is not None and start <= each <= end]
         if len(within) < len(times):  # the PACS does not match on time
@@ -115,10 +154,28 @@ class _Search:
         return sure
 
     def _ask(self, **narrower: str) -> Matches:
+        return self._keep(self._try(**narrower))
+
+    def _try(self, **keys: str) -> Matches:
+        """A query that fails counts as empty, and its way of splitting then proves nothing."""
         self._queries += 1
         if self._queries > MAX_QUERIES_A_DAY:
             raise _OutOfQueries
-        answer = self._session.find(Level.STUDY, {**self._query, **narrower})
+        try:
+            answer = self._session.find(Level.STUDY, {**self._query, **keys})
+        except Busy:
+            raise
+        except RetryLater as error:
+            log.warning("query failed", by=sorted(keys), error=error)
+            self.any_failed = True
+            self._failed += 1
+            if not self._answered or self._failed == MAX_FAILED_QUERIES:
+                raise _KeepsFailing from error
+            return Matches({})
+        self._answered += 1
+        return answer
+
+    def _keep(self, answer: Matches) -> Matches:
         self.found |= answer.by_uid
         self._found_again.update(answer.by_uid)
         self._longest = max(self._longest, len(answer.by_uid))

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, select, true, update
 
+from fisherline.domain.arrivals import Standing
 from fisherline.domain.batches import Retrieval, Stage
 from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.lifecycle import Move
@@ -81,11 +82,12 @@ def record_found(tx: Transaction, batch_id: int, accessions: Mapping[str, str], 
 
 
 def wanted(tx: Transaction, batch_id: int) -> dict[str, int]:
-    """The studies still to retrieve, and how often each has failed."""
+    """The studies still to retrieve, and how often each has failed. Those with trouble go last."""
     query = select(batch_studies.c.study_uid, batch_studies.c.attempts).where(
         batch_studies.c.batch_id == batch_id, batch_studies.c.retrieval == Retrieval.WANTED
     )
-    return {uid: attempts for uid, attempts in tx.execute(query.order_by("study_uid"))}  # noqa: C416
+    query = query.order_by(batch_studies.c.cause != "", "study_uid")
+    return {uid: attempts for uid, attempts in tx.execute(query)}  # noqa: C416
 
 
 def received_images(
@@ -98,6 +100,13 @@ def received_images(
     rejected = rejections.find(tx, [(StudyImage(study_uid, uid), patient) for uid in listed])
     unwanted = {*tx.execute(ignored).scalars(), *(image.uid for image, _ in rejected)}
     return ReceivedImages(whole, {name for name, _ in rows} - whole, unwanted)
+
+
+def has_all_that_is_known(tx: Transaction, study_uid: str) -> bool:
+    """Whether the study has a case, with no image that is damaged or did not come."""
+    is_missing = (inputs.c.sha256 == "") & (inputs.c.standing == Standing.CURRENT)
+    of_case = select(is_missing).join_from(inputs, cases).where(_case(study_uid))
+    return set(tx.execute(of_case).scalars()) == {False}
 
 
 def ignore(tx: Transaction, uids: Iterable[str]) -> None:
@@ -138,6 +147,11 @@ def record_attempt(
         case_moves.freeze(tx, ids)
 
 
+def send_to_back(tx: Transaction, batch_id: int, study_uid: str, cause: str) -> None:
+    """At no cost in attempts. It stays the study being fetched, so its part is not frozen."""
+    tx.execute(update(batch_studies).where(_study(batch_id, study_uid)).values(cause=cause))
+
+
 def leave_out(tx: Transaction, batch_id: int, study_uid: str) -> None:
     """For a study of another modality, from a PACS that does not give a study's modalities."""
     tx.execute(delete(batch_studies).where(_study(batch_id, study_uid)))
@@ -145,6 +159,12 @@ def leave_out(tx: Transaction, batch_id: int, study_uid: str) -> None:
 
 def put_off(tx: Transaction, batch_id: int, seconds: float, trouble: str = "") -> None:
     _set(tx, batch_id, due_at=tx.now + seconds, trouble=trouble)
+
+
+def put_all_off(tx: Transaction, seconds: float) -> None:
+    """For a PACS that has asked to be left alone."""
+    until = tx.now + seconds
+    tx.execute(update(batches).where(batches.c.due_at < until).values(due_at=until))
 
 
 def finish(tx: Transaction, batch_id: int) -> None:
