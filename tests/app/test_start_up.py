@@ -14,7 +14,7 @@ from tests.support.stack import fisherline, written_verdicts
 
 OF_OTHER_COMMANDS = {
     *("alembic", "celery", "fastapi", "httpx", "pandas", "pyarrow", "pynetdicom", "redis"),
-    *("scipy.spatial", "skimage", "sklearn", "uvicorn"),
+    *("scipy.linalg", "scipy.spatial", "skimage", "sklearn", "uvicorn"),
 }
 
 

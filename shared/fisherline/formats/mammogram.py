@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from fisherline.compiled import compiled
 from fisherline.domain.cases import Format, Input
 from fisherline.domain.reasons import Code, Reason
 from fisherline.errors import Refused, Unsuitable
@@ -174,7 +174,7 @@ def _shares(length: int, parts: int) -> tuple[NDArray[np.uint32], NDArray[np.flo
     return first.astype(np.uint32), (np.maximum(overlap, 0) * parts / length).astype(np.float32)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _look_up_and_average(
     pixels: Pixels,
     table: NDArray[np.float32],
