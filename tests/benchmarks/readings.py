@@ -14,6 +14,10 @@ from tests.support.servers import Postgres
 from tests.support.sites import new_site
 
 CASES = 100_000
+DIAGNOSES = """
+INSERT INTO diagnoses (case_id, verdict_id, positive, recorded_at)
+SELECT id, verdict_id, id % 150 = 0, decided_at FROM cases
+"""
 _STATEMENTS = (
     "UPDATE cases SET study_date = '2026' || (10 + id % 3) || '15'",
     *(
@@ -25,10 +29,7 @@ _STATEMENTS = (
         for name, one_in in (("Dr Ada", 11), ("Dr Bo", 17))
     ),
     "INSERT INTO current_readings SELECT case_id, reader, id FROM readings",
-    """
-    INSERT INTO diagnoses (case_id, verdict_id, positive, recorded_at)
-    SELECT id, verdict_id, id % 150 = 0, decided_at FROM cases
-    """,
+    DIAGNOSES,
 )
 _PATHS = {
     "Audit of readings, every case": "/readings/audit?month=2026-10&until=2026-12",

@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Screening
-from fisherline.ledger.monitoring import performance
+from fisherline.ledger.monitoring import diagnoses, performance, slow_figures
 from fisherline.ledger.screening import cases
 from fisherline_services.results.service import create_app
 from tests.support.commands import command
@@ -72,6 +72,36 @@ def test_importing_again_changes_nothing_and_a_correction_replaces(any_site, tmp
     imported(any_site, tmp_path, [(key, "benign")])
     overall = figures(any_site).overall
     assert (counted(overall.sensitivity), counted(overall.specificity)) == ((0, 0), (0, 1))
+
+
+def test_figures_of_a_large_ledger_are_kept_until_something_changes(
+    any_site, tmp_path, monkeypatch
+):
+    site = any_site
+    monkeypatch.setattr(slow_figures, "KEEP_FROM_DIAGNOSES", 1)
+
+    def sensitivity():
+        metric = scrape(site)["sensitivity_ratio{bound=estimate,kind=cytology}"]
+        return counted(figures(site).overall.sensitivity), metric
+
+    activate(site, MODEL)
+    hit, miss = screened(site, [FLAGGED, CLEARED])
+    imported(site, tmp_path, [(hit, "malignant"), (miss, "benign")])
+    assert figures(site) is figures(site)
+    assert sensitivity() == ((1, 1), 1)
+    imported(site, tmp_path, [(miss, "malignant")])
+    assert sensitivity() == ((1, 2), 0.5)
+    with site.ledger.write() as tx:
+        diagnoses.withdraw(tx, case_row(site, miss).id)
+    assert sensitivity() == ((1, 1), 1)
+
+    receive(site, specimen("late"))
+    imported(site, tmp_path, [("late", "malignant")])
+    assert sensitivity() == ((1, 2), 0.5)
+    decide_as(site, [FLAGGED])
+    assert sensitivity() == ((2, 2), 0.5)
+    site.ledger.clock.advance(slow_figures.KEEP_SECONDS)
+    assert sensitivity() == ((2, 2), 1)
 
 
 def test_a_model_gets_no_credit_for_a_case_whose_diagnosis_was_already_known(site, tmp_path):

@@ -231,8 +231,11 @@ def _corners(false: Indices, true: Indices, thresholds: Floats) -> list[RocPoint
 
 
 def _groups(exams: Sequence[Exam], sample: _Sample) -> Iterator[tuple[str, dict[str, Accuracy]]]:
-    distinct: dict[Traits, int] = {}
-    which = np.array([distinct.setdefault(each.traits, len(distinct)) for each in exams], np.intp)
+    # Exams share few objects, and an object's identity is far quicker to compare than its fields.
+    _, first, which = np.unique(
+        [id(e.traits) for e in exams], return_index=True, return_inverse=True
+    )
+    distinct = [exams[each].traits for each in first.tolist()]
     for trait, value_of in _GROUPINGS.items():
         values = [value_of(each) or UNKNOWN for each in distinct]
         sizes = Counter[str]()

@@ -91,7 +91,7 @@ def share_of(counted: Flags, among: Flags, patients: Indices) -> Rate:
     share, effective = count / total, float(distinct)
     if 0 < share < 1:
         residuals = np.bincount(who, hits - share)
-        effective = total / max(1.0, float(residuals @ residuals) / (total * share * (1 - share)))
+        effective = total / max(1.0, _dot(residuals, residuals) / (total * share * (1 - share)))
     return Rate(count, total, share, *wilson(share * effective, effective))
 
 
@@ -113,11 +113,16 @@ def _variance(centred: Floats, positive: Flags, patients: Indices) -> float:
         for each in (positive, ~positive)
     )
     everyone = _distinct(patients)
-    return float(
-        first @ first * with_cancer / (with_cancer - 1)
-        + second @ second * without / (without - 1)
-        + 2 * first @ second * everyone / (everyone - 1)
+    return (
+        _dot(first, first) * with_cancer / (with_cancer - 1)
+        + _dot(second, second) * without / (without - 1)
+        + 2 * _dot(first, second) * everyone / (everyone - 1)
     )
+
+
+def _dot(one: ArrayLike, other: ArrayLike) -> float:
+    """Not `@`: on a busy machine, waking the threads of BLAS takes far longer than the sum."""
+    return float(np.multiply(one, other).sum())
 
 
 def _distinct(patients: Indices) -> int:

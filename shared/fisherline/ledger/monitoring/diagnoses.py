@@ -13,6 +13,7 @@ from fisherline.domain.accuracy.truth import OPPOSITE, is_same_id, why_unmatched
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Kind
 from fisherline.domain.verdicts import Outcome
+from fisherline.ledger.monitoring.slow_figures import DIAGNOSIS_CHANGES
 from fisherline.ledger.schema.batches import batch_studies
 from fisherline.ledger.schema.monitoring import diagnoses, unretrieved_diagnoses
 from fisherline.ledger.schema.reporting import HAS_ACCESSION
@@ -57,6 +58,7 @@ def record(
     With `one_off`, only the cases of that `screen` are matched.
     """
     tx.advisory_lock("diagnoses")
+    tx.tally(DIAGNOSIS_CHANGES)
     kinds = [kind] if kind else list(Kind)
     found = _matches(given, lambda names: _cases_named(tx, names, kinds, one_off))
     if Kind.MAMMOGRAPHY in kinds and not one_off:
@@ -90,6 +92,7 @@ def withdraw(tx: Transaction, case_id: int) -> None:
 def stop_scoring(tx: Transaction, case_ids: Collection[int]) -> None:
     """For locked cases that have lost inputs, whose verdicts may be about someone else."""
     tx.advisory_lock("diagnoses")
+    tx.tally(DIAGNOSIS_CHANGES)
     stopped = (
         update(diagnoses)
         .where(tx.among(diagnoses.c.case_id, case_ids), ~diagnoses.c.unscored)

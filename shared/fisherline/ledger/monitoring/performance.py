@@ -16,13 +16,15 @@ from fisherline.domain.cases import Kind
 from fisherline.domain.lifecycle import State
 from fisherline.domain.rates import Rate, rate
 from fisherline.domain.verdicts import Outcome
+from fisherline.ledger.monitoring.slow_figures import SlowFigure
 from fisherline.ledger.schema.batches import batch_studies, batches
 from fisherline.ledger.schema.monitoring import diagnoses, unretrieved_diagnoses
-from fisherline.ledger.schema.screening import cases, in_scope, verdicts
+from fisherline.ledger.schema.screening import cases, events, in_scope, verdicts
 from fisherline.ledger.transaction import Transaction
 
 _Row = Row[*tuple[Any, ...]]
 _Query = Select[*tuple[Any, ...]]
+_Counts = dict[Kind, Counter[tuple[str | None, bool]]]
 _STUDY_DATE = func.coalesce(func.nullif(cases.c.study_date, ""), diagnoses.c.study_date, "")
 _ITS_DIAGNOSIS = (diagnoses.c.case_id == cases.c.id) & ~diagnoses.c.unscored
 
@@ -101,6 +103,10 @@ class Measured(NamedTuple):
     interval: list[float] | None = None
 
 
+_reports = SlowFigure[list[Performance]]()
+_counts = SlowFigure[_Counts]()
+
+
 def reports(
     tx: Transaction,
     selection: Selection = Selection(),
@@ -112,7 +118,12 @@ def reports(
     With `model`, of its latest verdicts, live or in shadow, in place of those that were given.
     """
     kinds = [each for each in Kind if kind in (None, each) and _has_diagnoses(tx, each, selection)]
-    return [_performance(tx, each, selection, model) for each in kinds]
+    latest = [tx.execute(select(func.max(each.c.id))).scalar() for each in (verdicts, events)]
+
+    def work() -> list[Performance]:
+        return [_performance(tx, each, selection, model) for each in kinds]
+
+    return _reports.get(tx, work, latest, kinds, selection, model)
 
 
 def of_model(
@@ -139,15 +150,22 @@ def everyone(tx: Transaction, kind: Kind, selection: Selection) -> list[Measured
     return [*map(_measured, rows), *_unretrieved(tx, kind, selection)]
 
 
-def counts(tx: Transaction) -> dict[Kind, Counter[tuple[str | None, bool]]]:
-    """The diagnosed exams of all time, by outcome and by whether they are positive."""
+def counts(tx: Transaction) -> _Counts:
+    """The diagnosed exams of all time, by outcome and by whether they are positive.
+
+    In a large ledger, a verdict that comes after its diagnosis may take minutes to be counted.
+    """
+    return _counts.get(tx, lambda: _count(tx))
+
+
+def _count(tx: Transaction) -> _Counts:
     cell = cases.c.kind, verdicts.c.outcome, diagnoses.c.positive
     query = (
         select(*cell, func.count())
         .select_from(_DIAGNOSED.outerjoin(verdicts, verdicts.c.id == _COUNTED))
         .where(~diagnoses.c.unscored, in_scope(""))
     )
-    found: dict[Kind, Counter[tuple[str | None, bool]]] = defaultdict(Counter)
+    found: _Counts = defaultdict(Counter)
     for kind, outcome, positive, count in tx.execute(query.group_by(*cell)):
         found[Kind(kind)][outcome, positive] += count
     positive = unretrieved_diagnoses.c.positive
