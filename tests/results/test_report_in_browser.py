@@ -195,7 +195,9 @@ def test_markup_stays_text_nothing_is_fetched_and_a_phone_needs_no_scrolling(pag
         study(markup, 0.9, images=images, reasons=[markup]),
         specimen(markup, 0.9, label=markup, left_out={markup: 1}),
     ]
-    url = report(tmp_path, verdicts, [Problem(markup, markup, Fate.REFUSED)])
+    url = report(
+        tmp_path, verdicts, [Problem(markup, markup, Fate.HELD, described={"accession": markup})]
+    )
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     page.set_viewport_size({"width": 360, "height": 700})

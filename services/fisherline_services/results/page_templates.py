@@ -1,6 +1,8 @@
 """The templates of the dashboard, and of the documents that share its parts."""
 
+import html
 import re
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from jinja2 import Environment
@@ -16,13 +18,28 @@ from fisherline_services.results.presentation import templates
 def page_templates() -> Environment:
     pages = templates()
     pages.filters.update(
-        day=_day, known_as=_known_as, person=names.shown, with_code=_with_code, words=_words
+        day=_day,
+        identifier_cells=_identifier_cells,
+        known_as=_known_as,
+        person=names.shown,
+        with_code=_with_code,
+        words=_words,
     )
     return pages
 
 
 def _day(dicom_date: str) -> str:
-    return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", dicom_date)
+    is_date = len(dicom_date) == 8 and dicom_date.isdecimal()
+    return f"{dicom_date[:4]}-{dicom_date[4:6]}-{dicom_date[6:]}" if is_date else dicom_date
+
+
+def _identifier_cells(described: Mapping[str, str], shown: Iterable[str]) -> Markup:
+    """Not a macro, which would be slow in a report of 100,000 rows."""
+    cells = ""
+    for name in shown:
+        text = _day(described.get(name, "")) if name == "study_date" else described.get(name, "")
+        cells += f' <span class="{name}">{html.escape(text)}</span>'
+    return Markup(cells)
 
 
 def _known_as(case: Case) -> str:
