@@ -8,7 +8,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: "The overview is red: {{ $labels.code }}."
+          summary: "The overview shows a problem that needs action now: {{ $labels.code }}."
           runbook: docs/runbook.md#{{ $labels.code }}
 
       - alert: FisherlineLook
@@ -16,7 +16,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The overview has something to look at: {{ $labels.code }}."
+          summary: "The overview shows a warning: {{ $labels.code }}."
           runbook: docs/runbook.md#{{ $labels.code }}
 
   - name: fisherline-service
@@ -42,7 +42,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: The ledger cannot be read.
+          summary: The database is unreachable.
           runbook: docs/runbook.md#fisherlineledgerdown
 
       - alert: FisherlineDiskLow
@@ -58,7 +58,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Inputs are being turned away for lack of space.
+          summary: New inputs are rejected because the disk is full.
           runbook: docs/runbook.md#fisherlinediskfull
 
   - name: fisherline-inputs
@@ -67,7 +67,7 @@ groups:
         expr: time() - max(fisherline_last_input_timestamp_seconds) > 4 * 86400
         labels: {severity: warning}
         annotations:
-          summary: No feed has brought an input for four days.
+          summary: No input has arrived for four days.
           runbook: docs/runbook.md#fisherlinefeedssilent
 
       - alert: FisherlineBatchUnfinished
@@ -96,7 +96,7 @@ groups:
         expr: max by (kind) (increase(fisherline_retries_total[1h])) > 10
         labels: {severity: warning}
         annotations:
-          summary: Runs of {{ $labels.kind }} keep being interrupted.
+          summary: Screening of {{ $labels.kind }} cases was interrupted over 10 times in an hour.
           runbook: docs/runbook.md#fisherlinemanyretries
 
   - name: fisherline-deliveries
@@ -116,5 +116,5 @@ groups:
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Drift detection has fallen behind.
+          summary: Drift monitoring has not yet counted over 10,000 verdicts.
           runbook: docs/runbook.md#fisherlinedriftnotcounted

@@ -261,7 +261,7 @@ def test_the_commands(site, backup, tmp_path):
     site.ledger.clock.advance(-200_000)
     lost, *_ = decided_study(with_models(site), tmp_path)
     assert "7 copied" in run("backup", backup)
-    assert run("restore", backup, on=tmp_path / "copy").endswith("Whole.")
+    assert run("restore", backup, on=tmp_path / "copy").endswith("No problems found.")
     assert "whose blobs go a day later: 1" in run("retention", "--dry-run")
     blob_file(backup, lost).unlink()
     assert f"{lost}) is missing. Copy the blob" in run("verify", backup, expect=1)

@@ -24,7 +24,7 @@ from tests.support.sites import (
     receive,
     weightless_model,
 )
-from tests.support.verdicts import finding, mammogram, study
+from tests.support.verdicts import finding, jpeg, mammogram, study
 
 __all__ = ["browser", "page"]
 
@@ -85,6 +85,14 @@ def test_the_report_hangs_every_view_from_every_orientation(page, tmp_path):
     write_outputs(tmp_path, [ReportedCase(study("a", 0.9, images=images), {})], [], pictures.get)
     page.goto((tmp_path / "report.html").as_uri())
     assert_hung(page, 48)
+
+
+def test_a_left_breast_with_no_partner_stays_on_the_viewers_right(page, tmp_path):
+    case = ReportedCase(study("a", 0.9, images=[mammogram("L", "ML")]), {})
+    write_outputs(tmp_path, [case], [], lambda name: jpeg())
+    page.goto((tmp_path / "report.html").as_uri())
+    pair, film = (page.locator(each).bounding_box() for each in (".pair", ".film"))
+    assert film["x"] == pytest.approx(pair["x"] + pair["width"] / 2, abs=2)
 
 
 @pytest.mark.parametrize("ways", [WAYS[:4], WAYS[4:]])

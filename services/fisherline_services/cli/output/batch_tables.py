@@ -28,7 +28,7 @@ def print_totals(latest: Sequence[Batch]) -> None:
 def print_batch(site: Site, batch: Batch) -> None:
     _print_total(batch)
     if batch.backfill and batch.found:
-        print("  It is an old day, so new cases are reported only by `fisherline delivery send`.")
+        print("  Reports for this past day are sent only by `fisherline delivery send`.")
     studies = queries.batch_studies(site, batch)
     for fate in StudyStatus:
         if batch.counts[fate]:

@@ -24,7 +24,10 @@ def print_page(page: Page, as_json: bool) -> None:
     else:
         print_table(_HEADER, map(_line, page.cases))
     if page.incomplete:
-        print(f"Over {MAX_MATCHES} match, so some are left out. Type more.", file=sys.stderr)
+        print(
+            f"Over {MAX_MATCHES} cases match, so some are left out. Use a longer search.",
+            file=sys.stderr,
+        )
     elif page.next:
         print("There are more. Raise --limit to see them.", file=sys.stderr)
 

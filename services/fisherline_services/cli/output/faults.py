@@ -17,7 +17,9 @@ def print_faults(check: Check) -> bool:
     for what, count in check.checked.items():
         print(f"{what.capitalize()}: {count:,}")
     if found:
-        print(f"Not whole. Faults: {found:,}.")
+        print(f"Problems found: {found:,}.")
     else:
-        print("Whole." if check.checked["cases"] else "Whole. The ledger has no cases.")
+        print(
+            "OK. No problems found." if check.checked["cases"] else "OK. The ledger has no cases."
+        )
     return not found

@@ -83,7 +83,10 @@ def print_drift(devices: Sequence[DeviceDrift], alarms: Sequence[Alarm]) -> None
         rows = ((t, f"{p.cases:,}", p.flagged, p.unsuitable) for t, p in periods.items() if p)
         print_table(("", "Cases", "Flagged", "Unsuitable"), rows)
         if each.reference is None:
-            print(f"Not watched until there is a reference of {FIRST_REFERENCE_CASES} cases.")
+            print(
+                f"Drift is not monitored until there is a reference of {FIRST_REFERENCE_CASES}"
+                " cases."
+            )
         elif each.scores:
             print(f"Chance that a recent score is above one of the reference: {each.scores}")
         print()
@@ -121,8 +124,14 @@ def print_calibration(old: Model, result: "Calibration", period: str) -> None:
         if after.unscored.count:
             print(f"Cases with no score, which count against the model: {after.unscored.count:,}.")
         if after.positives > ENRICHED_ABOVE * after.cases:
-            print("Where cancer is rarer than here, the recall rate nears the false recall rate.")
-        print("Figures from the cases that chose a threshold flatter it. Check them on others.")
+            print(
+                "Where cancer is rarer than here, the recall rate is close to the false recall"
+                " rate."
+            )
+        print(
+            "The threshold was chosen on these cases, so the figures are optimistic. Check them"
+            " on other cases."
+        )
     if not (after and after.positives):
         print(
             "None of these cases is known to have cancer, so the sensitivity is not known: fewer"

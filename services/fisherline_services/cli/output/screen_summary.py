@@ -51,7 +51,7 @@ def show(summary: Summary, out: Path, *, delivered: bool = False) -> None:
     else:
         errors.print("Nothing was screened.")
     if earlier:
-        console.print(f"Cases of earlier runs that the outputs include: {earlier:,}.")
+        console.print(f"The outputs also include cases from earlier runs: {earlier:,}.")
     if summary.is_one_off:
         console.print("The site's own cases are unchanged, and nothing is sent. See --deliver.")
     console.print(printable(f"Report: {out / 'report.html'}"))
