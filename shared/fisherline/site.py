@@ -1,11 +1,13 @@
 """An installation: its settings, and the ledger and blob store that they name."""
 
+import atexit
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from weakref import WeakSet
 
 from sqlalchemy import URL
 
@@ -21,6 +23,15 @@ from fisherline.settings import Settings
 LEDGER_FILE = "ledger.sqlite"
 BLOBS_FOLDER = "blobs"
 SPOOL_FOLDER = "spool"
+
+_ledgers = WeakSet[Ledger]()
+
+
+@atexit.register
+def _close_ledgers() -> None:
+    """Only a closed SQLite ledger lies wholly in its one file."""
+    for ledger in list(_ledgers):
+        ledger.close()
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,7 @@ class Site:
             else URL.create("sqlite", database=str(folder / LEDGER_FILE))
         )
         ledger = Ledger(url, settings.ingest.close_after_days, create=create)
+        _ledgers.add(ledger)
         return cls(settings, ledger, RetentionSafeBlobs(_store(settings), ledger))
 
     @classmethod

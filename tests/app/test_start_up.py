@@ -40,6 +40,7 @@ def test_one_thread_or_several_give_the_same_verdict_and_screen_imports_little(s
     loaded = imported_by("screen", *study, "--out", tmp_path / "four", "--workers", "4")
     assert {"sqlalchemy", "onnxruntime"} <= loaded
     assert not loaded & OF_OTHER_COMMANDS
+    assert [each.name for each in (tmp_path / "four").rglob("*.sqlite*")] == ["ledger.sqlite"]
     (one,), (four,) = (written_verdicts(tmp_path / name).values() for name in ("one", "four"))
     assert one["outcome"] == "flagged"
     assert {**one, "decided_at": None} == {**four, "decided_at": None}

@@ -83,9 +83,9 @@ def wait_for_verdicts(site, total, seconds=600):
     wait_for(lambda: verdict_count(site) >= total, f"{total} verdicts", seconds)
 
 
-def cpu_seconds(server):
-    """Of a server and all its children, living or not."""
-    parent, total = psutil.Process(server.process.pid), 0
+def cpu_seconds(server=None):
+    """Of a server, or else of this process, and of all its children, living or not."""
+    parent, total = psutil.Process(server and server.process.pid), 0
     for process in (parent, *parent.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])

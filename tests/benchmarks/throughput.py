@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 
+import numpy as np
 import pydicom
 from sqlalchemy import select
 
@@ -38,16 +38,21 @@ STOCK_TASKS = 2000
 
 
 def rate(count, timed):
+    """A second, and a CPU second of every process that takes part."""
     os.sync()
-    started = time.perf_counter()
+    started, cpu = time.perf_counter(), rig.cpu_seconds()
     timed()
-    return count / (time.perf_counter() - started)
+    return count / np.array([time.perf_counter() - started, rig.cpu_seconds() - cpu])
 
 
 def rates(count, *works, rounds=ROUNDS):
     """The median of each, in rounds that take turns. A work returns the part that is timed."""
-    measured = [[rate(count, work()) for work in works] for _ in range(rounds)]
-    return [statistics.median(each) for each in zip(*measured, strict=True)]
+    return np.median([[rate(count, work()) for work in works] for _ in range(rounds)], axis=0)
+
+
+def by_both_clocks(name, ours, unit, peer, theirs):
+    yield Figure(name, ours[0], f"{unit}/s", peer, theirs[0])
+    yield Figure("… by CPU time", ours[1], f"{unit} a CPU second", peer, theirs[1])
 
 
 @cache
@@ -114,9 +119,9 @@ def mammograms(stack):
     second.stop()
     (one,) = rates(STUDIES, screen_stored, rounds=1)
     stack.start("worker")
-    name, unit = "Full-size studies, queued to committed verdict", "studies/s"
-    yield Figure(name, two, unit, "bare pipeline, same cores", bare)
-    yield Figure("The same, two workers", two, unit, "one worker", one)
+    name = "Full-size studies in distinct files, queued to committed verdict"
+    yield from by_both_clocks(name, two, "studies", "bare pipeline, same cores", bare)
+    yield Figure("The same, two workers", two[0], "studies/s", "one worker", one[0])
 
 
 def stock_celery_rate(stack):
@@ -151,7 +156,7 @@ def specimens(stack):
     stock = stock_celery_rate(stack)
     for start, value in zip(("intake", "upload of their CSV"), ours, strict=True):
         name = f"Table specimens, from {start} to committed verdict"
-        yield Figure(name, value, "cases/s", "stock Celery, empty tasks", stock)
+        yield from by_both_clocks(name, value, "cases", "stock Celery, empty tasks", stock)
 
 
 def tenfold(name, size, send):
@@ -165,7 +170,7 @@ def tenfold(name, size, send):
                 "a worker": stack.start("worker", "--workers", "2"),
             }
             until_decided(stack, size // 4, send(stack, size // 4))()
-            seconds.append(1 / rate(1, until_decided(stack, count, send(stack, count))))
+            seconds.append(1 / rate(1, until_decided(stack, count, send(stack, count)))[0])
             megabytes.append({who: rig.peak_mb(part) for who, part in parts.items()})
     peer = f"{size:,} of them"
     yield Figure(

@@ -1,6 +1,7 @@
 """The `fisherline` command: parsing and printing. The work is done in `app`."""
 
 import atexit
+import gc
 import os
 import pkgutil
 import shutil
@@ -38,6 +39,7 @@ def _make_room_for_compiled_code() -> None:
 def main() -> None:
     os.umask(0o077)  # nearly every file that a command writes may hold patient data
     _make_room_for_compiled_code()
+    atexit.register(gc.freeze)  # or Python spends a fifth of a second on freeing the libraries
     with importing():
         from fisherline.errors import FisherlineError
 
