@@ -160,7 +160,7 @@ def _engine(address: str | URL) -> Engine:
     try:
         url = make_url(address)
     except (ArgumentError, ValueError) as error:
-        raise FisherlineError("The database URL is not a URL. See docs/reference/settings.md.") from error
+        raise FisherlineError("The setting database_url is not a URL.") from error
     options: dict[str, Any] = {
         "hide_parameters": True,
         "json_serializer": lambda value: orjson.dumps(value).decode(),
