@@ -42,6 +42,9 @@ def _paths():
         "Worklist of the last day": f"/worklist?{since(1)}",
         "Worklist of the last week": f"/worklist?{since(7)}",
         "Worklist searched by name": "/worklist?q=family100012",
+        "Worklist searched by a common and a rare name": "/worklist?q=given+family100012",
+        "Worklist of flagged cases": "/worklist?outcome=flagged",
+        "Worklist of read cases": "/worklist?reading=read",
         "/metrics": "/metrics",
     }
 

@@ -75,7 +75,7 @@ def test_the_schedule_requests_few_batches_and_then_goes_on_where_it_was(tmp_pat
     site = after_one_night(tmp_path)
     with a_year_ahead(site):
         assert len(requested(site)) == 14
-        assert morning(site)[::2] == ("bad", ["The schedule left out 351 days"])
+        assert morning(site)[::2] == ("bad", ["The schedule skipped 351 days"])
     site.ledger.clock.advance(DAY)  # a night has passed meanwhile
     assert requested(site) + requested(site) == ["2026-06-02"]
     site.ledger.clock.advance(DAY)
@@ -92,7 +92,7 @@ def test_days_left_out_after_a_long_stop_show_until_they_are_pulled_or_dismissed
     operator = client(site, Role.OPERATOR)
     assert "--date 2026-06-02 --until 2026-06-03" in operator.get("/batches").text
     pull(site, [], day=date(2026, 6, 3))
-    assert morning(site)[::2] == ("bad", ["The schedule left out 1 day"])
+    assert morning(site)[::2] == ("bad", ["The schedule skipped 1 day"])
     operator.post("/api/v1/left-out-days/dismiss").raise_for_status()
     assert morning(site)[2] == []
 

@@ -8,12 +8,12 @@ from itertools import product
 import pytest
 
 from fisherline.domain.cases import Kind
-from fisherline.domain.lifecycle import State
+from fisherline.domain.lifecycle import Move, State
 from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.ledger.browsing import worklist
 from fisherline.ledger.browsing.worklist import Filters
-from fisherline.ledger.screening import runs
+from fisherline.ledger.screening import cases, runs
 from fisherline.ledger.screening.verdicts import Result
 from fisherline_services.ingest.intake import FileHandling, Intake
 from fisherline_services.results import audited_reads
@@ -58,16 +58,23 @@ def mixed_cases(site, folder):
         site.ledger.clock.advance(3600)
     hold(site, folder, "M00")
     hold(site, folder, "held")
+    with site.ledger.write() as tx:
+        cases.move(tx, [1, 2, 14], Move.WITHDRAW)
     receive(site, specimen("waiting"))
 
 
 def every_page(site, filters, size):
-    found, after = [], None
+    """Each also knows its place in the list, and the page before it."""
+    found, before, after = [], None, None
     with site.ledger.read() as tx:
         while True:
             page = worklist.page(tx, filters, size, after)
+            extent = worklist.extent(tx, filters, size, after)
+            assert (extent.ahead, extent.previous) == (len(found), before)
             found += page.cases
-            if not (after := page.next):
+            before, after = after, page.next
+            if not after:
+                assert extent.total == len(found)
                 return found
 
 
@@ -85,7 +92,8 @@ def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, mo
 
     def suspicion(case):
         order = ["flagged", "unclear", "failed", "unsuitable", None, "not_flagged"]
-        return order.index(outcome(case)), -((case.verdict or {}).get("score") or 0), -case.id
+        band = len(order) if case.state == "withdrawn" else order.index(outcome(case))
+        return band, -((case.verdict or {}).get("score") or 0), -case.id
 
     second_hour = {"since": start + 3000, "until": start + 4000}
     choices = [None, Kind.CYTOLOGY], [None, Outcome.FAILED], [None, State.HELD, State.DECIDED]
@@ -96,7 +104,21 @@ def test_pages_hold_every_case_once_in_order_of_suspicion(any_site, tmp_path, mo
             if kind in (None, case.kind) and wanted in (None, outcome(case))
             if state in (None, case.state) and (not period or case.key[1] == "1")
         ]
-        assert every_page(any_site, Filters("", kind, wanted, state, **period), 5) == expected
+        filters = Filters("", kind, wanted, state, **period)
+        assert every_page(any_site, filters, 5) == expected
+        with any_site.ledger.read() as tx:
+            above = [
+                worklist.neighbour(tx, filters, each.id, upwards=True) for each in expected[::4]
+            ]
+        assert above == [None, *(each.id for each in expected)][: len(expected) : 4]
+
+
+def test_counting_stops_in_a_long_list(any_site, monkeypatch):
+    monkeypatch.setattr(worklist, "MAX_COUNTED", 55)
+    fill(any_site, 60)
+    reader = client(any_site, Role.READER)
+    assert "50 of more than 55 cases" in reader.get("/worklist").text
+    assert ">15 cases<" in reader.get("/worklist?kind=cytology").text
 
 
 def test_a_canary_is_in_no_list_and_has_no_page(site):

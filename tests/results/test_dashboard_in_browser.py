@@ -79,7 +79,7 @@ def test_every_page_of_a_new_site_says_that_it_is_empty(page, visit):
     for path, words in {
         "/": "Start fisherline worker or",
         "/worklist": "There are no cases yet",
-        "/batches": "No batch has been pulled",
+        "/batches": "No batch has been retrieved",
         "/deliveries": "No destination is set",
         "/models": "No cytology model is live",
         "/refusals": "No file has been refused",
@@ -111,10 +111,15 @@ def test_an_operator_mends_a_bad_night_from_the_overview(site, tmp_path, page, v
     troubled_night(site, tmp_path)
     for concern, link, button, done in [
         ("1 case failed", None, "Screen all failed cases again", "1 failed case is queued"),
-        ("lab rejected 1 report", None, "Replay the report", "1 dead letter will be sent again"),
+        (
+            "lab rejected 1 report",
+            None,
+            "Send again the report",
+            "1 rejected report will be sent again",
+        ),
         ("1 input was refused", None, "Mark as seen", "marked as seen"),
         ("2 devices are new", None, "Acknowledge", "Alarm 1 is acknowledged"),
-        ("could not be retrieved", None, "Pull again", "PACS will be asked again"),
+        ("could not be retrieved", None, "Retrieve again", "PACS will be asked again"),
     ]:
         visit()
         for name in filter(None, (concern, link)):
@@ -141,9 +146,13 @@ def test_an_operator_mends_a_bad_night_from_the_overview(site, tmp_path, page, v
 def test_a_destination_is_paused_resumed_and_rid_of_its_dead_letters(site, tmp_path, page, visit):
     troubled_night(site, tmp_path)
     visit("/deliveries")
-    for button, state in (("Pause", "Paused"), ("Resume", "Rejecting"), ("Replay all", "Sending")):
+    for button, state in (
+        ("Pause", "Paused"),
+        ("Resume", "Rejecting"),
+        ("Send all again", "Sending"),
+    ):
         press(page, button)
-        expect(page.locator("tbody .badge")).to_have_text(state)
+        expect(page.locator("tbody .badge").first).to_have_text(state)
     reject_next_report(site)
     visit("/deliveries")
     page.get_by_text("Discard…").press("Enter")
@@ -176,7 +185,7 @@ def test_the_worklist_is_paged_filtered_searched_and_exported(site, page, visit)
     press(page, "Search", "searchbox")
     assert rows.all_inner_texts() == ["A10000077"]
     with page.expect_download() as download:
-        page.get_by_role("link", name="Export CSV").press("Enter")
+        page.get_by_role("button", name="Export CSV").press("Enter")
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         assert [row["patient_id"] for row in csv.DictReader(file)] == ["P10000077"]
 
@@ -223,12 +232,18 @@ def test_a_specimen_shows_its_plot_nuclei_and_earlier_verdicts(site, page, visit
     assert "Ada (token 1) asked for it to be screened again" in text_of(page)
     with page.expect_navigation():
         page.locator("a[href*='verdict=']").last.click()
-    assert "This verdict is superseded" in text_of(page)
+    assert "This verdict has been replaced" in text_of(page)
     expect(page.get_by_role("img", name="Nuclei along the canonical variable")).to_be_visible()
     assert page.get_by_alt_text("Nucleus", exact=True).evaluate("image => image.naturalWidth") == 64
-    for each in list(site.blobs.listing()):
+    with site.ledger.read() as tx:
+        kept = [site.blobs.read(each) for each in models.live(tx).values()]
+    for each in list(site.blobs.listing()):  # as a store that is not mounted
         site.blobs.delete(each.name)
-    page.reload()
+    with page.expect_response(lambda answer: answer.status == 503):
+        page.reload()
+    expect(page.locator(".gallery").first).to_contain_text("Could not be loaded")
+    for each in kept:
+        site.blobs.put(each)
     expect(page.locator(".gallery").first).to_contain_text("No longer kept")
 
 
@@ -254,8 +269,8 @@ def test_a_drifted_device_is_shown_and_can_be_accepted_as_normal(site, page, vis
     with_models(site)
     drift_upwards(site)
     visit()
-    follow(page, "1 device has drifted")
+    follow(page, "Results have changed on 1 device")
     expect(page.get_by_role("img", name="Cases flagged, with 95% intervals")).to_be_visible()
-    expect(page.locator(".drift .badge")).to_have_text("Drifted")
+    expect(page.locator(".drift .badge")).to_have_text("Changed")
     press(page, "Accept as normal")
-    expect(page.locator(".drift .badge")).to_have_text("Learning")
+    expect(page.locator(".drift .badge")).to_have_text("Too few cases")

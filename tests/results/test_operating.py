@@ -132,12 +132,12 @@ def test_a_destination_that_is_away_or_paused_is_a_concern(well):
 def test_a_canary_with_the_wrong_verdict_spoils_the_night(well):
     Intake(well, "canary", FileHandling.COPY, canary=True).receive([specimen("bird")])
     decide_waiting(well)
-    assert morning(well)[::2] == ("bad", ["The cytology canary is failing"])
+    assert morning(well)[::2] == ("bad", ["The cytology test case (canary) is failing"])
 
 
 def test_a_device_that_flags_everything_is_reported_as_drifted(well):
     alarm, *_ = drift_upwards(well)
-    assert morning(well)[::2] == ("bad", ["1 device has drifted"])
+    assert morning(well)[::2] == ("bad", ["Results have changed on 1 device (drift)"])
     operator = client(well, Role.OPERATOR)
     operator.post(f"/api/v1/alarms/{alarm.id}/acknowledge?new_normal=true").raise_for_status()
     assert morning(well)[0] == "good"
@@ -177,7 +177,7 @@ def test_an_action_that_cannot_be_done_says_why_and_leaves_no_trace(site, tmp_pa
         ("cases/999/retry", 404, "no case 999"),
         (f"cases/{troubles.held}/retry", 409, "Resolve the hold"),
         (f"cases/{troubles.study}/resolve", 409, "is not held"),
-        ("dead-letters/999/replay", 409, "no such dead letter"),
+        ("dead-letters/999/replay", 409, "no such rejected report"),
         ("destinations/nowhere/pause", 404, "no destination"),
         ("destinations/a%00b/pause", 422, "name"),
         ("alarms/999/acknowledge", 409, "No alarm"),

@@ -86,7 +86,7 @@ def test_dead_ingest_and_its_stuck_studies_show_until_it_is_back(well, tmp_path)
     receive(well, view(tmp_path, "M", 0))
     assert morning(well)[0] == "busy"
     well.ledger.clock.advance(31)
-    assert morning(well) == bad("The ingest service has been silent for 31 s")
+    assert morning(well) == bad("The ingest service has not responded for 31 s")
     well.ledger.clock.advance(3 * 3600)
     assert morning(well)[2][1:] == ["1 case is stuck in collecting"]
     sign(well, "timers", process="two")
@@ -207,7 +207,7 @@ def test_an_old_batch_that_nothing_pulls_is_not_hidden_by_later_ones(well):
         pull(well, [], day=DAY + timedelta(later))
     assert morning(well)[0] == "busy"
     well.ledger.clock.advance(1000)
-    assert morning(well) == bad("A batch is unfinished, and nothing is pulling it")
+    assert morning(well) == bad("A batch is unfinished, and nothing is retrieving it")
 
 
 def test_120_refused_files_beside_37_cases_spoil_the_night_and_two_do_not(site):
@@ -263,7 +263,7 @@ def test_a_verdict_that_is_owed_must_have_a_delivery_that_does_not_wait(well, tm
     assert morning(well) == bad("Reports to lab are 17 min behind")
     with well.ledger.write() as tx:
         tx.execute(delete(deliveries))
-    assert morning(well) == bad("1 report for lab never reached the outbox")
+    assert morning(well) == bad("1 report for lab could not be queued for delivery")
 
 
 def test_doctor_the_metrics_and_the_api_give_the_same_concerns(site, tmp_path):

@@ -60,9 +60,9 @@ def replay(
     """The dead letters listed, or those of a destination, or else all."""
     replayed = deliveries.replay(tx, delivery_ids, destination=destination)
     if not replayed:
-        raise NotNow("There is no such dead letter, so nothing was sent again.")
+        raise NotNow("There is no such rejected report, so nothing was sent again.")
     audit.record(tx, actor, "replay", _which(delivery_ids, destination))
-    return f"{count(replayed, 'dead letter')} will be sent again{_once_live(tx)}."
+    return f"{count(replayed, 'rejected report')} will be sent again{_once_live(tx)}."
 
 
 def _once_live(tx: Transaction) -> str:
@@ -80,7 +80,7 @@ def discard(
     is_all = delivery_ids is None
     forgotten = is_all and destination and deliveries.forget_closed_routes(tx, destination)
     if not (discarded or forgotten):
-        raise NotNow("There is no such dead letter, so nothing was discarded.")
+        raise NotNow("There is no such rejected report, so nothing was discarded.")
     audit.record(tx, actor, "discard", _which(delivery_ids, destination))
     return f"{count(discarded, 'report')} will never be sent."
 
@@ -123,14 +123,14 @@ def dismiss_batch(tx: Transaction, actor: Actor, batch_id: int) -> str:
     if batch is None or not pulls.settle(tx, batch_id):
         raise NotNow("No such batch has ended with missing studies, so nothing was changed.")
     audit.record(tx, actor, "dismiss batch", str(batch.day))
-    return f"What the batch of {batch.day} lacks is marked as dealt with."
+    return f"The missing studies of {batch.day} are marked as dealt with."
 
 
 def dismiss_left_out_days(tx: Transaction, actor: Actor) -> str:
     if not schedule.dismiss_left_out(tx):
-        raise NotNow("The schedule has left out no day, so nothing was changed.")
+        raise NotNow("The schedule has skipped no day, so nothing was changed.")
     audit.record(tx, actor, "dismiss left-out days")
-    return "The days that were left out are marked as dealt with."
+    return "The days that were skipped are marked as dealt with."
 
 
 def dismiss_result(tx: Transaction, actor: Actor, result_id: int) -> str:

@@ -102,17 +102,19 @@ def dead_letters(site: Site, actor: Actor, limit: int, after: int) -> list[Deliv
     return found
 
 
-def refused_files(site: Site, actor: Actor, limit: int, before: int | None) -> list[Refusal]:
+def refused_files(
+    site: Site, actor: Actor, limit: int, before: int | None, skip: int = 0
+) -> list[Refusal]:
     with site.ledger.read() as tx:
-        found = refusals.latest(tx, limit, before)
+        found = refusals.latest(tx, limit, before, skip)
     seen(site, actor, "read refusals")
     return found
 
 
 def incoming_results(
-    site: Site, actor: Actor, fate: Fate | None, limit: int, before: int | None
+    site: Site, actor: Actor, fate: Fate | None, limit: int, before: int | None, skip: int = 0
 ) -> list[Incoming]:
     with site.ledger.read() as tx:
-        found = incoming.latest(tx, fate, limit, before)
+        found = incoming.latest(tx, fate, limit, before, skip)
     seen(site, actor, "read incoming results", case_ids=(e.case_id for e in found if e.case_id))
     return found

@@ -13,6 +13,10 @@ from fisherline.domain.patients import names
 from fisherline.ledger.browsing.case_details import Case
 from fisherline_services.results.presentation import templates
 
+_LONGEST_WORD = 24
+_LONG_WORD_OR_ID = re.compile(rf"(\S{{{_LONGEST_WORD + 1},}}|(?<!\S)(?=\S*\d)\S*-\S+)")
+_SPAN = Markup('<span class="{}">{}</span>')
+
 
 @cache
 def page_templates() -> Environment:
@@ -20,6 +24,7 @@ def page_templates() -> Environment:
     pages.filters.update(
         day=_day,
         identifier_cells=_identifier_cells,
+        text=_text,
         known_as=_known_as,
         person=names.shown,
         with_code=_with_code,
@@ -44,6 +49,16 @@ def _identifier_cells(described: Mapping[str, str], shown: Iterable[str]) -> Mar
 
 def _known_as(case: Case) -> str:
     return case.accession if KINDS[case.kind].known_by_accession and case.accession else case.key
+
+
+def _text(text: object) -> Markup:
+    """Users' text. An id stays on one line, unless it is too long for any column."""
+    return Markup().join(
+        _SPAN.format("long-word" if len(each) > _LONGEST_WORD else "nowrap", each)
+        if n % 2
+        else each
+        for n, each in enumerate(_LONG_WORD_OR_ID.split(str(text)))
+    )
 
 
 def _with_code(text: str) -> Markup:

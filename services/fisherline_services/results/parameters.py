@@ -13,7 +13,7 @@ from fisherline.domain.lifecycle import State
 from fisherline.domain.roles import Role
 from fisherline.domain.verdicts import Outcome
 from fisherline.ledger.access.audit import Actor
-from fisherline.ledger.browsing.worklist import Filters, Place, Read
+from fisherline.ledger.browsing.worklist import ORDER, Filters, Place, Read
 from fisherline.ledger.readings.recording import Entered
 from fisherline.site import Site
 from fisherline_services.http.server import CurrentSite, needs
@@ -47,7 +47,7 @@ def worklist_query(
         Query(
             max_length=MAX_SEARCH_CHARACTERS,
             pattern=NO_NUL,
-            description="The start of a key, an accession number, or a patient's id or name.",
+            description="Names or numbers of the case, its patient or its orders, or their starts.",
         ),
     ] = "",
     kind: Annotated[Kind | None, _MAY_BE_BLANK] = None,
@@ -128,6 +128,7 @@ def cursor(place: Place) -> str:
 def _place(text: str) -> Place:
     try:
         band, suspicion, case_id = text.split("_")
-        return Place(int(band), float(suspicion), min(max(int(case_id), 0), MAX_ID))
+        within = min(max(int(band), -len(ORDER)), 0)
+        return Place(within, float(suspicion), min(max(int(case_id), 0), MAX_ID))
     except ValueError:
         raise HTTPException(422, "after: Pass it on as the previous page gave it.") from None

@@ -10,8 +10,9 @@ from fisherline_services.results.dashboard import (
     readings,
     sign_in,
     static,
+    worklist,
 )
 
 router = APIRouter(include_in_schema=False)
-for _module in (static, sign_in, operations, cases, forms, corrections, readings):
+for _module in (static, sign_in, operations, worklist, cases, forms, corrections, readings):
     router.include_router(_module.router)

@@ -1,17 +1,11 @@
-"""The worklist, its export, and a case with its pictures."""
+"""A case with its pictures."""
 
-from itertools import chain
 from typing import Annotated
-from urllib.parse import urlencode
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
-from fastapi.responses import StreamingResponse
 
-from fisherline.domain.cases import Kind
 from fisherline.domain.kinds import KINDS
-from fisherline.domain.lifecycle import State
-from fisherline.ledger.browsing import search, worklist
-from fisherline.ledger.browsing.case_details import CaseDetails
+from fisherline.ledger.browsing.case_details import CaseDetails, accessions
 from fisherline.ledger.readings.recording import Entered, why_unreadable
 from fisherline.site import Site
 from fisherline_services.http.server import CurrentSite
@@ -19,52 +13,16 @@ from fisherline_services.results import audited_reads, outlines
 from fisherline_services.results.dashboard import pictures
 from fisherline_services.results.dashboard.conflicts import conflict_of
 from fisherline_services.results.dashboard.drawing import draw
+from fisherline_services.results.dashboard.paging import sliced
+from fisherline_services.results.dashboard.screenings import numbered
 from fisherline_services.results.dashboard.visitors import Viewer, Visitor
-from fisherline_services.results.exports import worklist_table
+from fisherline_services.results.dashboard.worklist import listing_of
 from fisherline_services.results.orientations import with_orientations
-from fisherline_services.results.parameters import Id, Listing, cursor, following
+from fisherline_services.results.parameters import Id
 
-CASES_A_PAGE = 50
-_NOT_FILTERS = ("after", "done", "mark", "verdict")
 _FIELD = {True: "true", False: "false", None: ""}
 
 router = APIRouter()
-
-
-@router.get("/worklist")
-def list_cases(request: Request, site: CurrentSite, visitor: Viewer, query: Listing) -> Response:
-    page = audited_reads.worklist_page(
-        site, visitor.actor, query.filters, CASES_A_PAGE, query.after
-    )
-    return draw(
-        request,
-        "worklist",
-        page=page,
-        asked=request.query_params,
-        filters=request.url.remove_query_params(("after", "done", "mark")).query,
-        following=page.next and following(request, after=cursor(page.next)),
-        choices={
-            "kind": list(Kind),
-            "outcome": filter(None, worklist.ORDER),
-            "state": list(State),
-            "reading": list(worklist.Read),
-        },
-        listing=listing_of(request),
-        most=search.MAX_MATCHES,
-    )
-
-
-@router.get("/worklist.csv")
-def export(site: CurrentSite, visitor: Viewer, query: Listing) -> Response:
-    pages = audited_reads.whole_worklist(site, visitor.actor, query.filters)
-    first = next(pages)  # before the answer begins, so that trouble can still be an error
-    if first.incomplete:
-        raise HTTPException(422, "The search matches too many cases to export. Type more of it.")
-    return StreamingResponse(
-        worklist_table(page.cases for page in chain([first], pages)),
-        media_type="text/csv",
-        headers={"Content-Disposition": 'attachment; filename="worklist.csv"'},
-    )
 
 
 @router.get("/cases/{case_id}")
@@ -76,12 +34,6 @@ def show_case(
     verdict: Annotated[int | None, Query(description="An earlier verdict to show.")] = None,
 ) -> Response:
     return draw_case(request, site, visitor, case_id, verdict=verdict)
-
-
-def listing_of(request: Request) -> str:
-    """The worklist's filters as a query, which a case's page hands on to the next case's."""
-    asked = {k: v for k, v in request.query_params.items() if v and k not in _NOT_FILTERS}
-    return f"?{urlencode(asked)}" if asked else ""
 
 
 def draw_case(
@@ -111,6 +63,10 @@ def draw_case(
         draft=_draft(entered or _last_reading(details, visitor)),
         unreadable=why_unreadable(details.case.state, details.case.verdict is not None),
         details=details,
+        accessions=accessions(details.case, details.orders),
+        screenings=numbered(details),
+        inputs=sliced(request, details.inputs, "inputs"),
+        history=sliced(request, details.history[::-1], "history"),
         verdict=shown and with_orientations(site, shown),
         revision=shown and revisions[shown["revision"]],
         is_earlier=shown != details.case.verdict,

@@ -10,6 +10,7 @@ from fisherline_services.http.server import CurrentSite
 from fisherline_services.results import audited_reads
 from fisherline_services.results.dashboard.drawing import back_to, draw
 from fisherline_services.results.dashboard.visitors import OperatorWithForm
+from fisherline_services.results.dashboard.worklist import listing_of
 from fisherline_services.results.parameters import CorrectionTerms, Id
 
 router = APIRouter()
@@ -29,6 +30,7 @@ def _add_form(action: Action) -> None:
         fields: Annotated[_Fields, Form()],
     ) -> Response:
         actor, correction = visitor.actor, fields.correction(action)
+        page = f"/cases/{case_id}{listing_of(request)}"
         if fields.confirmed:
             with site.ledger.write() as tx:
                 done = applying.apply(tx, actor, case_id, correction, seen=fields.version)
@@ -38,13 +40,14 @@ def _add_form(action: Action) -> None:
                 return draw(
                     request,
                     "confirm",
-                    here=f"/cases/{case_id}",
+                    here=page,
+                    listing=listing_of(request),
                     case_id=case_id,
                     correction=correction,
                     purpose=PURPOSES[action],
                     preview=done,
                 )
-        return back_to(f"/cases/{case_id}", visitor, done.summary)
+        return back_to(page, visitor, done.summary)
 
 
 for _action in Action:

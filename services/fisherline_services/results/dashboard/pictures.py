@@ -11,6 +11,7 @@ from fisherline.ledger.browsing import case_details
 from fisherline.ledger.screening import inputs
 from fisherline.ledger.transaction import Transaction
 from fisherline.site import Site
+from fisherline.upkeep.ownership import require_store
 from fisherline_services.results.presentation import images_of
 
 MAX_FULL_PX = 4096
@@ -25,6 +26,7 @@ def preview(site: Site, case_id: int, name: str) -> bytes | None:
     try:
         return site.blobs.read(name) if any(e.get("picture") == name for e in shown) else None
     except MissingBlob:
+        require_store(site)  # or it is only out of reach
         return None
 
 
@@ -35,6 +37,7 @@ def original(site: Site, case_id: int, name: str) -> bytes | None:
     try:
         return _in_full(site, entry) if entry else None
     except Refused:
+        require_store(site)
         return None
 
 

@@ -1,6 +1,7 @@
 """Recording a reading and going on to the next case, the audit, and results from other systems."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
@@ -14,14 +15,14 @@ from fisherline.ledger.readings.recording import Incomplete
 from fisherline.site import Site
 from fisherline_services.http.server import CurrentSite
 from fisherline_services.results import actions, audited_reads
-from fisherline_services.results.dashboard.cases import draw_case, listing_of
+from fisherline_services.results.dashboard.cases import draw_case
 from fisherline_services.results.dashboard.drawing import back_to, draw
 from fisherline_services.results.dashboard.forms import Press
+from fisherline_services.results.dashboard.paging import paged
 from fisherline_services.results.dashboard.visitors import ClinicianWithForm, Viewer, Visitor
-from fisherline_services.results.parameters import Before, Id, Listing, ReadingTerms, following
+from fisherline_services.results.dashboard.worklist import listing_of
+from fisherline_services.results.parameters import Id, Listing, ReadingTerms
 from fisherline_services.results.reading_audit import BadPeriod, audit_readings, page_context
-
-ROWS_A_PAGE = 100
 
 router = APIRouter()
 
@@ -89,18 +90,11 @@ def show_audit(
 
 @router.get("/incoming-results")
 def list_results(
-    request: Request,
-    site: CurrentSite,
-    visitor: Viewer,
-    fate: Fate | None = None,
-    before: Before = None,
+    request: Request, site: CurrentSite, visitor: Viewer, fate: Fate | None = None
 ) -> Response:
-    found = audited_reads.incoming_results(site, visitor.actor, fate, ROWS_A_PAGE + 1, before)
-    shown = found[:ROWS_A_PAGE]
-    more = found != shown and following(request, before=shown[-1].id)
-    return draw(
-        request, "incoming_results", results=shown, following=more, fate=fate, fates=list(Fate)
-    )
+    read = partial(audited_reads.incoming_results, site, visitor.actor, fate)
+    found = paged(request, lambda limit, skip: read(limit, None, skip))
+    return draw(request, "incoming_results", results=found, fate=fate, fates=list(Fate))
 
 
 @router.post("/incoming-results/{result_id}/dismiss")

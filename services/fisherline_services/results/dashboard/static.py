@@ -6,6 +6,8 @@ from fisherline_services.results.presentation import templates
 
 _MEDIA_TYPES = {
     "style.css": "text/css",
+    "page.js": "text/javascript",
+    "pictures.js": "text/javascript",
     "viewer.js": "text/javascript",
     "reading.js": "text/javascript",
     "icon.svg": "image/svg+xml",

@@ -16,7 +16,7 @@ FEW = 4  # cases or files, which no share makes many
 
 
 def cases_on_their_way(facts: Facts) -> Iterator[Concern]:
-    remedy = "The ingest service moves them on. Check that it is running, and read its log."
+    remedy = "Check that the ingest service is running, and read its log."
     for state, stuck in (
         ("collecting", facts.stuck_collecting),
         ("screening", facts.stuck_screening),
@@ -34,10 +34,10 @@ def batches(facts: Facts) -> Iterator[Concern]:
         what = "The scheduled batch did not start"
         yield Concern(Problem.BATCH_MISSED, Severity.BAD, what, start, "/batches")
     if facts.batch_due_at and facts.is_overdue(facts.batch_due_at) and not facts.is_pulling:
-        what = "A batch is unfinished, and nothing is pulling it"
+        what = "A batch is unfinished, and nothing is retrieving it"
         yield Concern(Problem.BATCH_WAITING, Severity.BAD, what, start, "/batches")
     if gap := facts.left_out:
-        what = f"The schedule left out {count(gap.days, 'day')}"
+        what = f"The schedule skipped {count(gap.days, 'day')}"
         remedy = (
             f"It catches up on {count(settings.catch_up_days, 'day')} at most. Check the clock,"
             f" then run `fisherline batch run --date {gap.first} --until {gap.last}`."
@@ -53,7 +53,7 @@ def batches(facts: Facts) -> Iterator[Concern]:
             yield Concern(Problem.BATCH_INCOMPLETE, Severity.BAD, what, batch.doubt, page)
         if missing := batch.counts[StudyStatus.NOT_RETRIEVED]:
             what = f"{count(missing, 'study', 'studies')} of {batch.day} could not be retrieved"
-            remedy = "See why, and pull the batch again."
+            remedy = "See why, and retrieve the batch again."
             page += f"?fate={StudyStatus.NOT_RETRIEVED}"
             yield Concern(Problem.BATCH_INCOMPLETE, Severity.BAD, what, remedy, page)
 
@@ -62,13 +62,16 @@ def outcomes(facts: Facts) -> Iterator[Concern]:
     if facts.failed:
         tone = bad_if(facts.decided(Outcome.FAILED) or _are_many(facts.failed, facts))
         what = f"{_some(facts.failed, 'case')} failed"
-        remedy = "A failed case has not been screened. Mend the cause and retry it."
+        remedy = "A failed case has no result. Fix the cause, and screen it again."
         page = "/worklist?outcome=failed&state=decided"
         yield Concern(Problem.CASES_FAILED, tone, what, remedy, page)
     for kind in Kind:  # apart, so that many specimens cannot hide a bad night of mammograms
         decided = sum(facts.outcomes[kind, outcome] for outcome in Outcome)
         of_all = count(decided, KINDS[kind].noun, KINDS[kind].plural)
-        page, remedy = f"/worklist?kind={kind}&state=decided", "So many may share a cause."
+        page, remedy = (
+            f"/worklist?kind={kind}&state=decided",
+            "This is more than usual. Look for a common cause.",
+        )
         if (number := facts.outcomes[kind, Outcome.UNSUITABLE]) > MAX_SHARE_UNSCREENED * decided:
             what = f"{count(number)} of {of_all} could not be screened"
             link = f"{page}&outcome=unsuitable"
@@ -96,12 +99,12 @@ def inputs(facts: Facts) -> Iterator[Concern]:
         yield Concern(Problem.FILES_REFUSED, bad_if(is_bad), what, remedy, "/refusals")
     if overdue := facts.overdue_orders:
         what = f"{count(overdue, 'order is', 'orders are')} overdue"
-        remedy = "The images or the table never came."
+        remedy = "The images or the table of cells have not come."
         yield Concern(Problem.ORDERS_OVERDUE, Severity.WARNING, what, remedy, "/orders")
     if waiting := facts.overdue_results:
         what = f"{_some(waiting, 'reading or diagnosis has', 'readings or diagnoses have')} no case"
         remedy, page = (
-            "They came by HL7, and count in no audit yet.",
+            "They came by HL7, and are not counted until their case is found.",
             "/incoming-results?fate=waiting",
         )
         yield Concern(Problem.RESULTS_WAITING, Severity.WARNING, what, remedy, page)
@@ -119,11 +122,11 @@ def reports(facts: Facts) -> Iterator[Concern]:
             yield Concern(Problem.REPORTS_WITHOUT_PATIENT, Severity.BAD, what, remedy, page)
     page = "/deliveries"
     for name, number in facts.unreported.items():
-        what = f"{count(number, 'report')} for {name} never reached the outbox"
+        what = f"{count(number, 'report')} for {name} could not be queued for delivery"
         remedy = "Run `fisherline verify`, and then `fisherline delivery send`."
         yield Concern(Problem.REPORTS_NOT_QUEUED, Severity.BAD, what, remedy, page)
     for each in facts.destinations:
-        waiting = f"{count(each.pending, 'report waits', 'reports wait')}."
+        waiting = f"{count(each.pending, 'report is', 'reports are')} waiting."
         if each.waiting_for_order:
             reports = count(each.waiting_for_order, "report")
             verb = "waits for its order" if each.waiting_for_order == 1 else "wait for their orders"
@@ -138,7 +141,7 @@ def reports(facts: Facts) -> Iterator[Concern]:
             yield Concern(Problem.REPORTS_WAIT_FOR_ORDER, bad_if(is_late), what, remedy, page)
         if each.dead:
             what = f"{each.name} rejected {count(each.dead, 'report')}"
-            remedy = "Mend the cause, then replay."
+            remedy = "Fix the cause, and send them again."
             yield Concern(Problem.DEAD_LETTERS, Severity.BAD, what, remedy, page)
         if each.silent:
             continue
@@ -147,8 +150,8 @@ def reports(facts: Facts) -> Iterator[Concern]:
             yield Concern(Problem.DESTINATION_PAUSED, Severity.WARNING, what, waiting, page)
         elif each.pending and not each.configured:
             what, remedy = (
-                f"{each.name} has left the settings",
-                f"{waiting} Put it back, or discard.",
+                f"{each.name} is no longer in the settings",
+                f"{waiting} Put it back, or discard its reports.",
             )
             yield Concern(Problem.DESTINATION_REMOVED, Severity.BAD, what, remedy, page)
         elif each.pending and not each.reachable:

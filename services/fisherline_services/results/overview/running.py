@@ -46,7 +46,7 @@ def _absences(facts: Facts, service: Service) -> Iterator[Concern]:
     if ended:
         last = max(ended, key=lambda each: each.seen_at)
         since = duration(facts.now - last.seen_at)
-        how = f"was stopped {since} ago" if last.stopped else f"has been silent for {since}"
+        how = f"was stopped {since} ago" if last.stopped else f"has not responded for {since}"
         tone = bad_if(not last.stopped or (is_needed and facts.is_overdue(last.seen_at)))
         yield Concern(Problem.SERVICE_DOWN, tone, f"The {service} service {how}", remedy, _PAGE)
     elif is_needed:
@@ -97,13 +97,13 @@ def workers(facts: Facts) -> Iterator[Concern]:
 def models(facts: Facts) -> Iterator[Concern]:
     for each in facts.canaries:
         if each.health is not Health.PASSING:
-            what = f"The {each.kind} canary is failing"
+            what = f"The {each.kind} test case (canary) is failing"
             yield Concern(Problem.CANARY_FAILING, Severity.BAD, what, each.meaning, "/models")
     if drifted := {each.device for each in facts.alarms if each.signal is not Signal.NEW_DEVICE}:
-        what = f"{count(len(drifted), 'device has', 'devices have')} drifted"
-        remedy = "The model's verdicts there have changed. Tell the clinical lead."
+        what = f"Results have changed on {count(len(drifted), 'device')} (drift)"
+        remedy = "The model may work less well there now. Tell the clinical lead."
         yield Concern(Problem.DRIFT, Severity.BAD, what, remedy, "/models")
     if new := sum(each.signal is Signal.NEW_DEVICE for each in facts.alarms):
         what = f"{count(new, 'device is', 'devices are')} new"
-        remedy = "The model may behave otherwise there. Check, and acknowledge."
+        remedy = "The model may work less well on a new device. Check some cases, and acknowledge."
         yield Concern(Problem.NEW_DEVICE, Severity.WARNING, what, remedy, "/models")

@@ -39,7 +39,8 @@ _UID = re.compile(r"[012](\.\d+){3,}")
 def shown(name: str) -> str:
     """`Family^Given` as "Family, Given". Its forms in other scripts follow in brackets."""
     groups = []
-    for group in name.split("="):
+    has_scripts = name.count("=") <= 2 and not name.partition("=")[2].isascii()
+    for group in name.split("=") if has_scripts else [name]:
         family, *given = (each.strip() for each in group.split("^"))
         groups.append(", ".join(filter(None, (family, " ".join(filter(None, given))))))
     first, *others = [each for each in groups if each] or [""]

@@ -9,7 +9,8 @@ from sqlalchemy import select
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.lifecycle import Priority, State
-from fisherline.domain.verdicts import Verdict
+from fisherline.domain.orders import Tie
+from fisherline.domain.verdicts import Outcome, Verdict
 from fisherline.ledger.corrections import applying, edits, undoing
 from fisherline.ledger.orders import orders
 from fisherline.ledger.orders.orders import MatchedOrder
@@ -90,6 +91,39 @@ class CaseDetails:
     silent_mode: bool  # of the site, now
     history: list[Event]
     readings: list[Recorded]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A delivery, with what tells a person which it is and how urgent."""
+
+    delivery: Delivery
+    case: Case
+    accessions: list[str]
+    outcome: Outcome  # that it reports, which may no longer be the case's
+
+
+def reports(tx: Transaction, sent: Sequence[Delivery]) -> list[Report]:
+    by_id = {each.id: each for each in summaries(tx, [each.case_id for each in sent])}
+    ordered = orders.of_cases(tx, by_id)
+    theirs = tx.among(verdicts.c.id, [each.verdict_id for each in sent])
+    outcomes = dict(tx.execute(select(verdicts.c.id, verdicts.c.outcome).where(theirs)).all())
+    return [
+        Report(
+            each,
+            by_id[each.case_id],
+            accessions(by_id[each.case_id], ordered[each.case_id]),
+            Outcome(outcomes[each.verdict_id]),
+        )
+        for each in sent
+    ]
+
+
+def accessions(case: Case, its_orders: Sequence[MatchedOrder]) -> list[str]:
+    """A specimen often has one only in its order."""
+    joined = (each.order for each in its_orders if each.tie is Tie.JOINED)
+    stated = (case.accession, *(each for order in joined for each in order.stated_accessions))
+    return [*filter(None, dict.fromkeys(stated))]
 
 
 def summaries(tx: Transaction, case_ids: Sequence[int]) -> list[Case]:
@@ -200,12 +234,12 @@ def _history(tx: Transaction, case_id: int, sent: Sequence[Delivery]) -> list[Ev
         history.append(Event(first.received_at, f"Received {what} by {feed}."))
     notes = select(events.c.at, events.c.what).where(events.c.case_id == case_id)
     history += (Event(*row) for row in tx.execute(notes.order_by(events.c.id)))
-    decided = select(verdicts.c.decided_at, verdicts.c.revision, verdicts.c.outcome).where(
+    decided = select(verdicts.c.decided_at, verdicts.c.outcome).where(
         verdicts.c.case_id == case_id, ~verdicts.c.shadow
     )
     history += (
-        Event(at, f"Revision {revision} screened: {outcome.replace('_', ' ')}.")
-        for at, revision, outcome in tx.execute(decided.order_by(verdicts.c.id))
+        Event(at, f"Verdict {number}: {outcome.replace('_', ' ')}.")
+        for number, (at, outcome) in enumerate(tx.execute(decided.order_by(verdicts.c.id)), 1)
     )
     history += (
         Event(each.delivered_at, f"Delivered to {each.destination} as {each.form}.")

@@ -86,10 +86,10 @@ def latest(tx: Transaction) -> Batch | None:
     return next(iter(recent(tx, 1)), None)
 
 
-def recent(tx: Transaction, limit: int = 14) -> list[Batch]:
+def recent(tx: Transaction, limit: int = 14, skip: int = 0) -> list[Batch]:
     """The latest day first."""
-    rows = tx.execute(select(batches).order_by(batches.c.day.desc()).limit(limit)).all()
-    return [_reconciled(tx, row) for row in rows]
+    query = select(batches).order_by(batches.c.day.desc()).offset(skip).limit(limit)
+    return [_reconciled(tx, row) for row in tx.execute(query).all()]
 
 
 def unsettled(tx: Transaction, limit: int) -> list[Batch]:

@@ -26,9 +26,9 @@ def add(tx: Transaction, feed: str, source: str, reason: Reason) -> None:
     tx.insert_rows(refusals, [row | {"reason_code": reason.code}])
 
 
-def latest(tx: Transaction, limit: int, before: int | None = None) -> list[Refusal]:
+def latest(tx: Transaction, limit: int, before: int | None = None, skip: int = 0) -> list[Refusal]:
     """Newest first, with ids below `before`."""
-    query = select(refusals).order_by(refusals.c.id.desc()).limit(limit)
+    query = select(refusals).order_by(refusals.c.id.desc()).offset(skip).limit(limit)
     if before is not None:
         query = query.where(refusals.c.id < before)
     return [Refusal(**row) for row in tx.execute(query).mappings()]

@@ -141,14 +141,16 @@ def dismiss(tx: Transaction, result_id: int, remark: str) -> bool:
     return waits
 
 
-def latest(tx: Transaction, fate: Fate | None, limit: int, before: int | None) -> list[Incoming]:
+def latest(
+    tx: Transaction, fate: Fate | None, limit: int, before: int | None, skip: int = 0
+) -> list[Incoming]:
     """Newest first, with ids below `before`."""
     query = select(incoming_results).order_by(incoming_results.c.id.desc()).limit(limit)
     if fate:
         query = query.where(incoming_results.c.fate == fate)
     if before:
         query = query.where(incoming_results.c.id < before)
-    return [_incoming(row) for row in tx.execute(query)]
+    return [_incoming(row) for row in tx.execute(query.offset(skip))]
 
 
 def count_overdue(tx: Transaction, received_before: float, at_most: int) -> int:

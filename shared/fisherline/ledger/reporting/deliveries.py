@@ -93,20 +93,25 @@ def of_case(tx: Transaction, case_id: int) -> list[Delivery]:
 
 
 def dead_letters(
-    tx: Transaction, destination: str | None = None, *, after: int = 0, limit: int = 100
+    tx: Transaction,
+    destination: str | None = None,
+    *,
+    after: int = 0,
+    limit: int = 100,
+    skip: int = 0,
 ) -> list[Delivery]:
     """Those with ids above `after`, oldest first."""
     # Adding 0 has them found by their state, and not by reading the history in order of id.
     number = deliveries.c.id + 0
     dead = select(number).where(_DEAD, number > after, *_chosen(tx, None, destination))
-    page = tx.execute(dead.order_by(number).limit(limit)).scalars().all()
+    page = tx.execute(dead.order_by(number).offset(skip).limit(limit)).scalars().all()
     return _find(tx, tx.among(deliveries.c.id, page))
 
 
-def waiting_for_orders(tx: Transaction, limit: int) -> list[Delivery]:
+def waiting_for_orders(tx: Transaction, limit: int, skip: int = 0) -> list[Delivery]:
     """The latest, oldest first."""
     number = deliveries.c.id + 0
-    page = select(number).where(_WAITING).order_by(number.desc()).limit(limit)
+    page = select(number).where(_WAITING).order_by(number.desc()).offset(skip).limit(limit)
     return _find(tx, tx.among(deliveries.c.id, tx.execute(page).scalars().all()))
 
 

@@ -6,14 +6,15 @@ const stage = dialog.querySelector(".stage");
 const status = dialog.querySelector("[role=status]");
 const marksButton = dialog.querySelector("[data-key=m]");
 const marksBox = document.querySelector(".show-marks");
-const pictures = [...document.querySelectorAll(".film, .fields img")];
-let index, shown, shape, zoom, caption;
+const captionOf = (picture) => picture.closest("figure").querySelector("figcaption").textContent;
+const LOADED = ".viewer :is(.film, .fields img):not([hidden])";
+const pictures = () => [...document.querySelectorAll(LOADED)];
+let current, shown, shape, zoom, trouble;
 
-function show(wanted) {
-  index = (wanted + pictures.length) % pictures.length;
-  const picture = pictures[index];
-  caption = picture.closest("figure").querySelector("figcaption").textContent;
-  shape = picture.clientWidth / picture.clientHeight;
+function show(picture) {
+  [current, trouble] = [picture, ""];
+  const box = picture.getBoundingClientRect();
+  shape = box.width / box.height;
   shown = picture.cloneNode(true);
   for (const name of ["tabindex", "role", "aria-label"]) shown.removeAttribute(name);
   stage.replaceChildren(shown);
@@ -21,12 +22,28 @@ function show(wanted) {
   if (shown.matches(".film")) sharpen(shown.querySelector("img"));
 }
 
-// The preview stays if the original is no longer kept.
-function sharpen(preview) {
-  const original = new Image();
+function step(by) {
+  const all = pictures();
+  show(all.at((all.indexOf(current) + by) % all.length));
+}
+
+function describe() {
+  status.textContent = `${captionOf(current)} · ${zoom.toFixed(1)}×${trouble}`;
+}
+
+// The preview stays until the original comes.
+async function sharpen(preview) {
+  const isWanted = () => dialog.open && preview.isConnected;
+  const tell = (words) => {
+    if (!isWanted()) return;
+    trouble = words && ` · Full resolution: ${words}`;
+    describe();
+  };
+  const original = await loadPicture(`${preview.src}?full=true`, tell, isWanted);
+  if (!original) return;
+  tell("");
   original.alt = preview.alt;
-  original.onload = () => preview.replaceWith(original);
-  original.src = `${preview.src}?full=true`;
+  preview.replaceWith(original);
 }
 
 // The point of the picture at (x, y) of the window stays there.
@@ -39,7 +56,7 @@ function zoomTo(wanted, x = innerWidth / 2, y = innerHeight / 2) {
   const after = shown.getBoundingClientRect();
   const grown = after.width / before.width;
   stage.scrollBy(after.x + (x - before.x) * grown - x, after.y + (y - before.y) * grown - y);
-  status.textContent = `${caption} · ${zoom.toFixed(1)}×`;
+  describe();
 }
 
 function reflectMarks() {
@@ -53,22 +70,30 @@ const commands = {
   "=": () => zoomTo(zoom * STEP),
   "-": () => zoomTo(zoom / STEP),
   0: () => zoomTo(1),
-  n: () => show(index + 1),
-  p: () => show(index - 1),
+  n: () => step(1),
+  p: () => step(-1),
   m: () => marksBox?.click(),
 };
 
-pictures.forEach((picture, number) => {
-  const open = (event) => {
-    event.preventDefault();
-    dialog.showModal();
-    show(number);
-  };
-  const name = picture.closest("figure").querySelector("figcaption").textContent;
-  Object.assign(picture, { tabIndex: 0, role: "button", ariaLabel: `Zoom into ${name}` });
-  picture.addEventListener("click", open);
-  picture.addEventListener("keydown", (event) => ["Enter", " "].includes(event.key) && open(event));
-});
+function offerZoom() {
+  for (const picture of pictures()) {
+    const open = (event) => {
+      event.preventDefault();
+      dialog.showModal();
+      show(picture);
+    };
+    Object.assign(picture, {
+      tabIndex: 0,
+      role: "button",
+      ariaLabel: `Zoom into ${captionOf(picture)}`,
+      onclick: open,
+      onkeydown: (event) => void (["Enter", " "].includes(event.key) && open(event)),
+    });
+  }
+}
+
+offerZoom();
+document.addEventListener("pictureloaded", offerZoom);
 for (const button of dialog.querySelectorAll("[data-key]")) {
   button.addEventListener("click", commands[button.dataset.key]);
 }
@@ -86,10 +111,3 @@ stage.addEventListener("pointermove", (event) => {
 stage.addEventListener("dragstart", (event) => event.preventDefault());
 marksBox?.addEventListener("change", reflectMarks);
 reflectMarks();
-
-// A preview that retention has deleted must not leave marks on black, as if on an image.
-for (const image of document.querySelectorAll(".viewer img, .gallery img")) {
-  const explain = () => (image.closest(".film") ?? image).replaceWith("No longer kept");
-  if (image.complete && !image.naturalWidth) explain();
-  image.addEventListener("error", explain);
-}
