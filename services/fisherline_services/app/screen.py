@@ -89,6 +89,7 @@ def screen_paths(
     site = home if shared else Site.open(own_ledger)
     if standby and settings.broker_url:
         standby.stop()
+        standby = None
     if deliver:
         site.ledger.do_first(lambda tx: follow_silent_setting(tx, settings))
 
