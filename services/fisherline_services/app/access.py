@@ -10,10 +10,10 @@ from fisherline.ledger.access import audit, tokens
 from fisherline.ledger.transaction import Transaction
 from fisherline.site import Site
 from fisherline.units import number_for
+from fisherline.upkeep.retention import DAY_SECONDS
 from fisherline_services.app.terminal_user import command_line_actor, printable
 from fisherline_services.results.parameters import time_zone
 
-DAY_SECONDS = 86_400
 PERSONAL_TOKEN_DAYS = 90
 MAX_TOKEN_DAYS = 36_500
 WARNING_DAYS = 14
