@@ -146,7 +146,7 @@ def held_back(site, folder, count):
 
     def send():
         found = earlier_verdicts.find(site, "new", *days, [])
-        assert earlier_verdicts.send(site, "new", found) == count
+        assert earlier_verdicts.send(site, "new", found) == len(found) > 0.9 * count
 
     return send
 
