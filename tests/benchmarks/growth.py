@@ -34,7 +34,7 @@ from tests.support import history, hl7
 from tests.support.dashboard import client, with_models
 from tests.support.destinations import with_destinations
 from tests.support.servers import Postgres
-from tests.support.sites import correct, decide_waiting, new_site, receive, specimen, view
+from tests.support.sites import case_row, correct, decide_waiting, new_site, receive, specimen, view
 
 
 def specimens(count, patient="P{}", **more):
@@ -107,13 +107,14 @@ def reused_id(site, folder, count):
 
 def split_and_undo(site, folder, count):
     half = large_study(site, folder, count)[::2]
-    return lambda: (correct(site, 1, "split", inputs=half), correct(site, 1, "undo"))
+    case = case_row(site, "M").id
+    return lambda: (correct(site, case, "split", inputs=half), correct(site, case, "undo"))
 
 
 def hold_and_resolve(site, folder, count):
     receive(site, *tables(count, b"first"))
     receive(site, *tables(count, b"second"))
-    return lambda: correct(site, 1, "resolve", "latest")
+    return lambda: correct(site, case_row(site, "S").id, "resolve", "latest")
 
 
 def rejection_note(site, folder, count):
