@@ -214,7 +214,7 @@ def test_a_picture_that_fails_says_so_and_is_asked_for_again(busy, page, visit):
     expect(status).to_contain_text("Full resolution: Could not be loaded")
     failing.clear()
     page.keyboard.press("n")  # these studies have no original to draw from
-    expect(status).to_have_text("R CC · 1.0× · Full resolution: No longer kept")
+    expect(status).to_have_text("R CC · 1.0× · Full resolution: Not available")
 
 
 def test_the_viewer_skips_a_picture_that_is_gone(busy, page, visit):
@@ -317,7 +317,7 @@ def test_every_page_is_readable_on_a_tablet_and_a_phone(busy, page, visit):
     faults = {}
 
     def look():
-        for width in (768, 375):
+        for width in (1024, 768, 375):
             page.set_viewport_size({"width": width, "height": 900})
             faults[page.url, width] = page.evaluate(FAULTS)
 

@@ -23,7 +23,7 @@ for (const form of document.querySelectorAll("form.filters")) {
 }
 
 // A table that is too wide for its card is laid out row by row, each cell under its heading.
-for (const table of document.querySelectorAll("main table:has(thead):not(.stacked)")) {
+for (const table of document.querySelectorAll("main table:has(thead)")) {
   const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent.trim());
   for (const cell of table.querySelectorAll("tbody :is(th, td)")) {
     cell.dataset.heading = headings[cell.cellIndex] ?? "";

@@ -1,12 +1,12 @@
 // A picture that does not load says why, and is asked for again unless it is gone for good.
 "use strict";
-// They end, or a page that nobody looks at would keep its sign-in alive.
+// Few, or a page that nobody looks at would keep its sign-in alive.
 const WAITS_SECONDS = [1, 2, 4, 8, 15, 30, 30, 30];
 const TRYING = "Could not be loaded. Trying again…";
 const pause = (seconds) => new Promise((resolve) => setTimeout(resolve, 1000 * seconds));
 
 // Resolves to a loaded image. Or to nothing, once `tell` has the reason or it is no longer wanted.
-async function loadPicture(address, tell, isWanted = () => true) {
+async function loadPicture(address, tell, gone, isWanted = () => true) {
   for (const seconds of WAITS_SECONDS) {
     if (!isWanted()) return;
     const image = new Image();
@@ -17,7 +17,7 @@ async function loadPicture(address, tell, isWanted = () => true) {
     if (loaded) return image;
     // An image does not tell why it failed.
     const { status } = await fetch(address).catch(() => ({}));
-    const final = { 401: "You are signed out. Reload the page.", 404: "No longer kept" }[status];
+    const final = { 401: "You are signed out. Reload the page.", 404: gone }[status];
     tell(final ?? TRYING);
     if (final) return;
     await pause(seconds);
@@ -34,7 +34,7 @@ async function replaceBroken(broken) {
   picture.hidden = true;
   picture.after(notice);
   await pause(WAITS_SECONDS[0]);
-  const image = await loadPicture(broken.src, tell);
+  const image = await loadPicture(broken.src, tell, "No longer kept");
   if (!image) return;
   image.alt = broken.alt;
   broken.replaceWith(image);

@@ -39,7 +39,7 @@ async function sharpen(preview) {
     trouble = words && ` · Full resolution: ${words}`;
     describe();
   };
-  const original = await loadPicture(`${preview.src}?full=true`, tell, isWanted);
+  const original = await loadPicture(`${preview.src}?full=true`, tell, "Not available", isWanted);
   if (!original) return;
   tell("");
   original.alt = preview.alt;
