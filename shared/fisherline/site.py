@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from weakref import WeakSet
@@ -58,7 +59,7 @@ class Site:
         """The site that lies wholly in a folder, such as a backup, whatever the settings say."""
         return cls.open(Settings.model_construct(data_dir=folder.absolute()))
 
-    @property
+    @cached_property
     def spool(self) -> Path:
         """Where inputs lie while they arrive. Nothing here has been acknowledged."""
         return self.settings.data_dir / SPOOL_FOLDER
@@ -66,8 +67,9 @@ class Site:
     def require_space(self, coming_bytes: int = 0) -> None:
         """Refuse new work before the disk is full, so that what is under way can finish."""
         with disk_errors(self.spool):
-            self.settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
-            self.spool.mkdir(exist_ok=True, mode=0o700)
+            if not self.spool.is_dir():
+                self.settings.data_dir.mkdir(parents=True, exist_ok=True, mode=0o700)
+                self.spool.mkdir(exist_ok=True, mode=0o700)
             free_mb = (shutil.disk_usage(self.spool).free - coming_bytes) / 2**20
         if free_mb < self.settings.min_free_mb:
             raise RetryLater(

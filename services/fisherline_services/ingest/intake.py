@@ -102,8 +102,11 @@ class Intake:
         self._site.require_space()
         places = self._store_cells(batch)
         files = sum(isinstance(each, Submission) and not _cells(each) for each in batch)
-        with ThreadPoolExecutor(FILES_AT_ONCE) as threads:  # hashing and syncing free the GIL
-            stored = list((threads.map if files > 1 else map)(self._store, batch, places))
+        if files > 1:
+            with ThreadPoolExecutor(FILES_AT_ONCE) as threads:  # hashing and syncing free the GIL
+                stored = list(threads.map(self._store, batch, places))
+        else:
+            stored = list(map(self._store, batch, places))
         taken = (each for each in stored if not isinstance(each, Refused))
         tables.update((given.key, entry.stored.sha256) for given, entry in taken if _cells(given))
         contents = Contents(self._site.blobs)

@@ -1,5 +1,6 @@
 """Writing what arrives into the spool."""
 
+import mmap
 import os
 import secrets
 from collections import deque
@@ -9,59 +10,82 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from fisherline.blobs.hashes import Hasher, Hashes
+from fisherline.durability import write_out
 from fisherline.errors import disk_errors
 from fisherline.site import Site
 
-_STEP_BYTES = 2**20
-_MOST_STEPS_BEHIND = 16
+_BLOCK_BYTES = 2**19
+_BLOCKS_A_FILE = 4
+_BLOCKS_BETWEEN_CHECKS = 8
 _PLACE = "The spool folder"
+
+
+class _Follower:
+    """A thread that hashes, and the blocks that it is given. Making them takes a millisecond."""
+
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1, "hashing")
+        self.blocks = deque(
+            memoryview(mmap.mmap(-1, _BLOCK_BYTES, mmap.MAP_PRIVATE)) for _ in range(_BLOCKS_A_FILE)
+        )
+
+
+_idle: deque[_Follower] = deque(maxlen=8)
 
 
 class HashedFile:
     """A new private file, hashed by a second thread that follows, so that its sender never waits.
 
-    `write` it piece by piece, and take its `hashes` before you `close` it.
+    `write` it piece by piece. It is whole once you have taken its `hashes`. Then `close` it.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
         self._hasher = Hasher()
-        self._follower = ThreadPoolExecutor(1)
+        try:
+            self._follower = _idle.pop()
+        except IndexError:
+            self._follower = _Follower()
         self._steps: deque[Future[None]] = deque()
-        self._written = self._followed = 0
+        self._filled = self._blocks_written = 0
 
-    def write(self, piece: bytes | memoryview) -> bool:
-        """True about once a megabyte, which is often enough to look at the free space."""
-        self._written += len(piece)
+    def write(self, piece: memoryview) -> bool:
+        """True every few megabytes, which is often enough to look at the free space."""
+        blocks, checks = self._follower.blocks, self._blocks_written // _BLOCKS_BETWEEN_CHECKS
         while piece:
-            piece = piece[os.write(self._descriptor, piece) :]
-        if self._written - self._followed < _STEP_BYTES:
-            return False
-        steps = self._steps
-        steps.append(self._follower.submit(self._follow, self._followed, self._written))
-        self._followed = self._written
-        while steps and (steps[0].done() or len(steps) > _MOST_STEPS_BEHIND):
-            steps.popleft().result()
-        return True
+            count = min(len(piece), _BLOCK_BYTES - self._filled)
+            blocks[0][self._filled : self._filled + count] = piece[:count]
+            self._filled, piece = self._filled + count, piece[count:]
+            if self._filled == _BLOCK_BYTES:
+                self._steps.append(self._follower.thread.submit(self._hasher.update, blocks[0]))
+                self._write_block()
+                blocks.rotate(-1)
+                if len(self._steps) == len(blocks):  # the next block is still being hashed
+                    self._steps.popleft().result()
+        return self._blocks_written // _BLOCKS_BETWEEN_CHECKS > checks
 
     def hashes(self) -> Hashes:
-        for step in self._steps:
-            step.result()
-        self._hash(self._followed, self._written)
+        rest = self._follower.blocks[0][: self._filled]
+        self._write_block()
+        while self._steps:
+            self._steps.popleft().result()
+        self._hasher.update(rest)
         return self._hasher.hashes()
 
     def close(self) -> None:
-        self._follower.shutdown(cancel_futures=True)
+        for step in self._steps:
+            step.exception()
+        _idle.append(self._follower)
         os.close(self._descriptor)
 
-    def _follow(self, start: int, end: int) -> None:
-        self._hash(start, end)
-        if hasattr(os, "posix_fadvise"):  # starts the disk, so the sync has little left to do
-            os.posix_fadvise(self._descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
-
-    def _hash(self, start: int, end: int) -> None:
-        self._hasher.update(os.pread(self._descriptor, end - start, start))
+    def _write_block(self) -> None:
+        left = self._follower.blocks[0][: self._filled]
+        while left:
+            left = left[os.write(self._descriptor, left) :]
+        if self._blocks_written or self._filled == _BLOCK_BYTES:
+            write_out(self._descriptor, self._blocks_written * _BLOCK_BYTES, self._filled)
+        self._filled, self._blocks_written = 0, self._blocks_written + 1
 
 
 @contextmanager
@@ -79,7 +103,7 @@ def spooled(
         with closing(file):
             for piece in pieces:
                 with disk_errors(_PLACE):
-                    if file.write(piece):
+                    if file.write(memoryview(piece)):
                         site.require_space()
             with disk_errors(_PLACE):
                 hashes = file.hashes()

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 
 from fisherline.blobs.hashes import Hashes
 from fisherline.domain.arrivals import Disposition
@@ -22,7 +21,7 @@ from fisherline_services.ingest.dropped_files import Dropped, take_in_files
 from fisherline_services.ingest.filed_images import FiledImages
 from fisherline_services.ingest.intake import FileHandling, Intake
 from fisherline_services.ingest.late_masks import earlier_fields
-from fisherline_services.ingest.request_files import declared_bytes, save_files
+from fisherline_services.ingest.request_files import with_files
 
 router = APIRouter(dependencies=[Depends(needs(Role.SENDER))])
 
@@ -64,14 +63,11 @@ async def upload(
 
     What the answer does not call `refused` or `skipped` is on disk and in the ledger.
     """
-    limit_mb = site.settings.ingest.max_upload_mb
     name = name or _NAMES.get(request.headers.get("content-type", "").partition(";")[0], "")
     options = Options(
         kind=kind, mm_per_px=mm_per_px, specimen_column=specimen_column, preparation=preparation
     )
-    with site.spool_folder(declared_bytes(request, limit_mb)) as folder:
-        files = await save_files(request, folder, limit_mb, name)
-        dropped = await run_in_threadpool(_take_in, site, folder, files, options, urgent)
+    dropped = await with_files(request, site, partial(_take_in, site, options, urgent), name)
     refused = sum(each.disposition is Disposition.REFUSED for each in dropped.receipts)
     if refused == len(dropped.receipts):
         response.status_code = 422
@@ -81,7 +77,7 @@ async def upload(
 
 
 def _take_in(
-    site: Site, folder: Path, files: Mapping[Path, Hashes], options: Options, urgent: bool
+    site: Site, options: Options, urgent: bool, folder: Path, files: Mapping[Path, Hashes]
 ) -> Dropped:
     intake = Intake(site, "upload", FileHandling.SPOOLED, files, urgent=urgent)
     # A file sent in a folder is found through it, so that fields are grouped into specimens.

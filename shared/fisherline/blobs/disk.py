@@ -1,10 +1,12 @@
 """Blobs on a local disk or a shared volume."""
 
 import hashlib
+import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from fisherline.blobs.store import NAME, Listed, MissingBlob
@@ -18,6 +20,7 @@ class DiskBlobs:
     def __init__(self, root: Path, spool: Path) -> None:
         self._root = root
         self._spool = spool
+        self._folder = cache(root.joinpath)
         self._durable: set[Path] = set()  # folders that this process has seen synced
 
     def put(self, content: bytes, sha256: str = "") -> str:
@@ -27,7 +30,9 @@ class DiskBlobs:
         return name
 
     def put_file(self, path: Path, sha256: str, *, spooled: bool = False) -> None:
-        with self._draft(sha256) as draft:
+        # Left in the cache, a night's images would push out all else, and each new one would wait
+        # for memory: that takes longer than receiving it.
+        with self._draft(sha256, keep_cached=False) as draft:
             if spooled:
                 draft.hardlink_to(path)
             else:
@@ -82,17 +87,19 @@ class DiskBlobs:
         self._durable.add(folder)
 
     @contextmanager
-    def _draft(self, name: str) -> Iterator[Path]:
+    def _draft(self, name: str, *, keep_cached: bool = True) -> Iterator[Path]:
         """A path to fill, which then becomes the blob in one step. It also mends a damaged one."""
-        draft, path = self._spool / secrets.token_hex(16), self._path(name)
+        draft, path = self._spool / secrets.token_hex(16), self._location(name)
+        folder = self._folder(name[:2])
         with disk_errors(self._root):
-            self._make_durable(path.parent)
-            self._spool.mkdir(exist_ok=True, mode=0o700)
+            self._make_durable(folder)
+            if not self._spool.is_dir():
+                self._spool.mkdir(exist_ok=True, mode=0o700)
             try:
                 yield draft
                 draft.chmod(0o600)
-                sync(draft)
-                draft.replace(path)
-                sync(path.parent)
+                sync(draft, keep_cached=keep_cached)
+                os.replace(draft, path)  # noqa: PTH105 - a Path costs as much again
+                sync(folder)
             finally:
                 draft.unlink(missing_ok=True)

@@ -28,11 +28,15 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
+from fisherline.ledger import prepared
 from fisherline.ledger.schema.operations import tallies
 
 CLOCK_SLACK_SECONDS = 300  # by which clocks may differ, or a slow transaction may see later times
 SECONDS_BUCKETS = (0.01, 0.1, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 14400, 86400, float("inf"))
 _NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")  # a real escape follows an even run of backslashes
+_NAMED = func.hashtext(bindparam("name", type_=Text))
+_LOCK = select(func.pg_advisory_xact_lock(_NAMED))
+_SHARED_LOCK = select(func.pg_advisory_xact_lock_shared(_NAMED))
 
 
 class Transaction:
@@ -46,6 +50,7 @@ class Transaction:
         self.is_postgresql = connection.dialect.name == "postgresql"
         self._tallies: defaultdict[tuple[str, tuple[tuple[str, str], ...]], float]
         self._tallies = defaultdict(float)
+        self._locks: frozenset[tuple[Executable, str]] = frozenset()
 
     def execute(self, statement: Executable) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement)
@@ -53,6 +58,14 @@ class Transaction:
     def execute_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:
             self.connection.execute(statement, rows)
+
+    def run(self, statement: Executable, /, **values: Any) -> Sequence[prepared.AnyRow]:
+        """Far quicker than `execute`, but only for a statement that is built once and kept."""
+        return prepared.run(self.connection, statement, values)
+
+    def run_many(self, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+        """As `run`, for each of the rows."""
+        prepared.run_many(self.connection, statement, rows)
 
     def insert_rows(
         self, table: Table, rows: Sequence[Mapping[str, Any]], *, unless_present: bool = False
@@ -65,7 +78,7 @@ class Transaction:
         if "\\u0000" in listed:  # PostgreSQL refuses NUL, so both databases get it spelled \0
             listed = _NUL.sub(r"\1\\\\0", listed)
             rows = orjson.loads(listed)
-        self.connection.execute(statement, {"rows": listed} if self.is_postgresql else rows)
+        self.run_many(statement, [{"rows": listed}] if self.is_postgresql else rows)
 
     def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
@@ -81,22 +94,25 @@ class Transaction:
     @contextmanager
     def rolled_back(self) -> Iterator[None]:
         """Nothing that is done in the block is kept."""
-        savepoint, totals = self.connection.begin_nested(), self._tallies.copy()
+        savepoint, before = self.connection.begin_nested(), (self._tallies.copy(), self._locks)
         try:
             yield
         finally:
             savepoint.rollback()
-            self._tallies = totals
+            self._tallies, self._locks = before
 
     def advisory_lock(self, name: str) -> None:
         """Wait for other transactions that hold this lock. SQLite has one writer anyway."""
-        if self.is_postgresql:
-            self.execute(select(func.pg_advisory_xact_lock(func.hashtext(name))))
+        self._lock(_LOCK, name)
 
     def shared_advisory_lock(self, name: str) -> None:
         """As `advisory_lock`, but side by side with others who only share it."""
-        if self.is_postgresql:
-            self.execute(select(func.pg_advisory_xact_lock_shared(func.hashtext(name))))
+        self._lock(_SHARED_LOCK, name)
+
+    def _lock(self, how: Executable, name: str) -> None:
+        if self.is_postgresql and (how, name) not in self._locks:
+            self.run(how, name=name)
+            self._locks |= {(how, name)}
 
     def tally(self, name: str, amount: float = 1, **labels: str) -> None:
         """Add to a running total. Labels come from small fixed sets, never from users' data."""
@@ -116,7 +132,7 @@ class Transaction:
             (name, orjson.dumps(dict(labels), option=orjson.OPT_SORT_KEYS).decode(), value)
             for (name, labels), value in self._tallies.items()
         )
-        self.execute_many(
+        self.run_many(
             _add_to_tallies(self.is_postgresql),
             [
                 {"name": name, "labels": labels, "value": value, "changed_at": self.now}

@@ -53,6 +53,7 @@ class _Stream:
         self._buffer = memoryview(bytearray(_BUFFER_BYTES))
         self._passed_on = bytearray()  # the rest of the PDU that pynetdicom is reading
         self._left_in_pdu = 0
+        self._ahead = b""  # read with the last fragment, and not used yet
 
     def recv(self, count: int) -> bytearray:
         """What pynetdicom reads. Nothing means that the connection has ended."""
@@ -117,9 +118,13 @@ class _Stream:
     def _pieces(self, fragment: _Fragment) -> Iterator[memoryview]:
         """The command or data set that begins with this fragment."""
         while True:
-            yield from self._received(fragment.length)
             if fragment.control & _LAST:
+                yield from self._received(fragment.length)
                 return
+            # Another must follow, so its heads are read with this one. Any more might belong to
+            # a message for pynetdicom, which looks only at the socket.
+            heads = _FRAGMENT_HEAD.size + (0 if self._left_in_pdu else _PDU_HEAD.size)
+            yield from self._received(fragment.length, heads)
             fragment = self._continuation(fragment.context_id, fragment.control & _COMMAND)
 
     def _whole(self, first: _Fragment) -> bytes:
@@ -131,18 +136,23 @@ class _Stream:
         return bytes(message)
 
     def _read(self, count: int) -> bytes:
-        return b"".join(map(bytes, self._received(count)))
+        found, self._ahead = self._ahead[:count], self._ahead[count:]
+        if len(found) == count:
+            return found
+        return found + b"".join(map(bytes, self._received(count - len(found))))
 
-    def _received(self, count: int) -> Iterator[memoryview]:
+    def _received(self, count: int, ahead: int = 0) -> Iterator[memoryview]:
         while count:
             try:
-                got = self._connection.recv_into(self._buffer, min(count, _BUFFER_BYTES))
+                got = self._connection.recv_into(self._buffer, min(count + ahead, _BUFFER_BYTES))
             except TimeoutError as error:
                 raise ConnectionLost("the peer was silent for too long") from error
             except OSError as error:
                 raise ConnectionLost from error
             if not got:
                 raise ConnectionLost
+            if got > count:
+                got, self._ahead = count, bytes(self._buffer[count:got])
             count -= got
             yield self._buffer[:got]
 

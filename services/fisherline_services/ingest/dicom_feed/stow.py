@@ -5,7 +5,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from pydicom import Dataset
 from python_multipart.multipart import parse_options_header
 
@@ -22,7 +21,7 @@ from fisherline_services.http.server import CurrentSite, needs
 from fisherline_services.ingest.dicom_feed.objects import answer_to, read_object
 from fisherline_services.ingest.dicom_feed.store_messages import Status
 from fisherline_services.ingest.intake import FileHandling, Intake
-from fisherline_services.ingest.request_files import declared_bytes, save_files
+from fisherline_services.ingest.request_files import with_files
 
 router = APIRouter(prefix="/dicom-web", dependencies=[Depends(needs(Role.SENDER))])
 
@@ -52,12 +51,9 @@ async def store_study(
     part_type = options.get(b"type", b"application/dicom").lower()
     if (media_type.lower(), part_type) != (b"multipart/related", b"application/dicom"):
         raise HTTPException(415, f"Send {_BODY}.")
-    limit_mb = site.settings.ingest.max_upload_mb
-    with site.spool_folder(declared_bytes(request, limit_mb)) as folder:
-        files = await save_files(request, folder, limit_mb, keep_names=False)
-        if not files:
-            raise HTTPException(400, "The request holds no instance.")
-        answer = await run_in_threadpool(_take_in, site, files, study, urgent)
+    answer = await with_files(
+        request, site, lambda _, files: _take_in(site, files, study, urgent), keep_names=False
+    )
     failed = "FailedSOPSequence" in answer or "OtherFailuresSequence" in answer
     code = 200 if not failed else 202 if "ReferencedSOPSequence" in answer else 409
     accept = request.headers.get("accept", "")
@@ -69,6 +65,8 @@ async def store_study(
 
 def _take_in(site: Site, files: Mapping[Path, Hashes], study: str, urgent: bool) -> Dataset:
     """The Store Instances Response (PS3.18 annex I)."""
+    if not files:
+        raise HTTPException(400, "The request holds no instance.")
     items: list[Dataset] = []
     offered: list[tuple[Dataset, Submission | Refused]] = []
     for path in files:

@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 
 import xxhash
-from pydicom import uid
+from pydicom import config, uid
 
 from fisherline.blobs.hashes import sha256_of
 from fisherline.domain.accuracy.exams import age_in_years, density_category
@@ -128,7 +128,7 @@ def _why_no_input(header: Header) -> str | None:
     sop_class = sop_class_of(attributes)
     if sop_class == uid.MediaStorageDirectoryStorage:
         return "It is a DICOMDIR, an index of other files."
-    if (name := uid.UID(sop_class).name) != sop_class:
+    if (name := uid.UID(sop_class, config.IGNORE).name) != sop_class:
         return None if "Image Storage" in name else f"It is not an image: {name}."
     if sop_class and not (header.damage or header.pixel_data or attributes.short("Rows")):
         return "It is a private object that holds no image."

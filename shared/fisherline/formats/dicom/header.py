@@ -18,7 +18,7 @@ from io import BytesIO
 from pathlib import Path
 from struct import Struct
 from struct import error as StructError
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from pydicom import charset, uid
 from pydicom.datadict import keyword_dict
@@ -54,6 +54,8 @@ _FLOAT_PIXEL_DATA = (0x7FE00008, 0x7FE00009)
 _BINARY_NUMBERS = {b"US": "H", b"SS": "h", b"UL": "L", b"SL": "l", b"FL": "f", b"FD": "d"}
 # Besides the backslash, what is typed between two numbers. A lone comma is a decimal mark.
 _BETWEEN_NUMBERS = re.compile(r"MM|[\\;X\s]|,\s")
+_NO_LETTERS = re.compile(r"[\W_]")
+_ESCAPE = 0x1B
 _VRS = frozenset(vr.encode() for vr in STANDARD_VR)
 _LONG_VRS = frozenset(vr.encode() for vr in EXPLICIT_VR_LENGTH_32)
 
@@ -72,7 +74,7 @@ class _Damaged(Exception):
 class Attributes:
     """A data set or a sequence item. An absent, empty or garbled value reads as empty."""
 
-    __slots__ = ("byte_order", "character_sets", "implicit", "values", "vrs")
+    __slots__ = ("_walked", "byte_order", "character_sets", "implicit", "values", "vrs")
 
     def __init__(self, byte_order: str, implicit: bool) -> None:
         self.byte_order = byte_order  # "<" or ">"
@@ -80,14 +82,17 @@ class Attributes:
         self.character_sets: list[str] = []
         self.values: dict[int, bytes | list[Attributes]] = {}
         self.vrs: dict[int, bytes] = {}  # as the file states them, which may be wrongly
+        self._walked: dict[str, list[Attributes]] = {}  # sequences that `values` has as bytes
 
     def raw(self, keyword: str) -> bytes:
         value = self.values.get(keyword_dict[keyword])
         return value if isinstance(value, bytes) else b""
 
     def text(self, keyword: str) -> str:
-        raw = self.raw(keyword)
-        if raw.isascii() and b"\x1b" not in raw:
+        raw = self.values.get(keyword_dict[keyword])
+        if not isinstance(raw, bytes):
+            return ""
+        if raw.isascii() and _ESCAPE not in raw:
             text = raw.decode("ascii")
         else:
             delimiters = TEXT_VR_DELIMS | PN_DELIMS if keyword == "PatientName" else TEXT_VR_DELIMS
@@ -101,17 +106,20 @@ class Attributes:
         return [each.strip() for each in self.text(keyword).upper().split("\\")]
 
     def term(self, keyword: str) -> str:
-        return self.terms(keyword)[0]
+        return self.text(keyword).partition("\\")[0].upper().strip()
 
     def word(self, keyword: str) -> str:
         """A term without spaces and punctuation, so that "For_Processing" is FORPROCESSING."""
-        return re.sub(r"[\W_]", "", self.term(keyword))
+        term = self.term(keyword)
+        return term and _NO_LETTERS.sub("", term)
 
     def is_yes(self, keyword: str) -> bool:
         return self.word(keyword) in ("YES", "Y", "TRUE", "1")
 
     def numbers(self, keyword: str) -> list[float]:
         """The values of a decimal or integer string, or of binary numbers written in its place."""
+        if keyword_dict[keyword] not in self.values:
+            return []
         try:
             if code := _BINARY_NUMBERS.get(self.vrs.get(keyword_dict[keyword], b"")):
                 values = Struct(self.byte_order + code).iter_unpack(self.raw(keyword))
@@ -133,17 +141,18 @@ class Attributes:
         if self.vrs.get(keyword_dict[keyword]) in (b"IS", b"DS", b"UL", b"SL", b"FL", b"FD"):
             return next((int(each) for each in self.numbers(keyword) if signed or each >= 0), None)
         raw = self.raw(keyword)[:2]
-        order = self.byte_order
-        return Struct(order + "Hh"[signed]).unpack(raw)[0] if len(raw) == 2 else None
+        order: Literal["little", "big"] = "little" if self.byte_order == "<" else "big"
+        return int.from_bytes(raw, order, signed=signed) if len(raw) == 2 else None
 
     def items(self, keyword: str) -> list["Attributes"]:
-        value = self.values.get(keyword_dict[keyword], [])
+        value = self._walked.get(keyword) or self.values.get(keyword_dict[keyword], [])
         if isinstance(value, bytes):
             walk = _Walk(BytesIO(value), len(value), self.byte_order)
             try:
                 value = walk.sequence(len(value), self.implicit, depth=1, keep=True)
             except _Damaged:
                 return []
+            self._walked[keyword] = value
         for item in value:
             item.character_sets = self.character_sets
         return value
@@ -226,7 +235,7 @@ class _Walk:
     def data_set(self, into: Attributes, end: float, depth: int, keep: bool) -> None:
         """Read elements up to `end`, an item's delimiter or the image's pixels."""
         first = True
-        while self.stream.tell() < end:
+        while end == math.inf or self.stream.tell() < end:  # a file's `tell` is a system call
             head = self.stream.read(8)
             if not head and depth == 0:
                 return
@@ -263,7 +272,7 @@ class _Walk:
                 Reason(Code.OVER_LIMIT, f"The file nests sequences more than {MAX_NESTING} deep.")
             )
         items = []
-        while self.stream.tell() < end:
+        while end == math.inf or self.stream.tell() < end:
             tag, length = self.tag_and_length(self.stream.read(8), implicit=True)
             if tag == _SEQUENCE_END:
                 break

@@ -120,12 +120,12 @@ def start_fetching(tx: Transaction, batch_id: int, study_uid: str) -> None:
 
 
 def is_being_fetched(tx: Transaction, study_uid: str) -> bool:
-    return study_uid in tx.execute(half_fetched.BEING_FETCHED).scalars().all()
+    return any(row.fetching == study_uid for row in tx.run(half_fetched.BEING_FETCHED))
 
 
 def being_backfilled(tx: Transaction) -> Collection[str]:
     """The studies whose images are arriving now for the batch of an old day."""
-    return tx.connection.execute(_BEING_BACKFILLED).scalars().all()
+    return [study_uid for (study_uid,) in tx.run(_BEING_BACKFILLED)]
 
 
 def record_attempt(

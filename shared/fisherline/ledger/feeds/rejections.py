@@ -30,7 +30,7 @@ def find(tx: Transaction, images: Collection[Whose], *, expired: bool = False) -
     if not images:
         return set()
     named = defaultdict(list)
-    for row in tx.connection.execute(_BY_UID, {"uids": [each.uid for each, _ in images]}):
+    for row in tx.run(_BY_UID, uids=[each.uid for each, _ in images]):
         if (row.title == Rejection.RETENTION_EXPIRED) == expired:
             named[row.study_uid, row.uid].append(Patient(**row.patient))
     return {

@@ -45,7 +45,7 @@ def ordered(tx: Transaction, case_ids: Collection[int]) -> Sequence[int]:
     """Those of up to some thousands of cases that an order may name by one of these ids."""
     if not case_ids:
         return []
-    return tx.connection.execute(_ORDERED, {"ids": list(case_ids)}).scalars().all()
+    return [row.case_id for row in tx.run(_ORDERED, ids=list(case_ids))]
 
 
 def cases_with(names: BindParameter[Any]) -> Select[int]:

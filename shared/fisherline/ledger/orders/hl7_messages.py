@@ -15,9 +15,9 @@ _REMEMBER = insert(hl7_messages)
 def is_new(tx: Transaction, sha256: str) -> bool:
     """True once for each content, which includes the sender and the control id."""
     tx.advisory_lock(LOCK)
-    if tx.connection.execute(_KNOWN, {"sha256": sha256}).first():
+    if tx.run(_KNOWN, sha256=sha256):
         return False
-    tx.execute_many(_REMEMBER, [{"sha256": sha256, "received_at": tx.now}])
+    tx.run(_REMEMBER, sha256=sha256, received_at=tx.now)
     return True
 
 

@@ -52,7 +52,7 @@ def join_orders(tx: Transaction, rows: Sequence[CaseRow], feed: str) -> None:
     if not rows:
         return
     names = {name for row in rows for name in (row.key, row.accession)}
-    ordered = set(tx.connection.execute(_ORDERED_NAMES, {"names": list(names)}).scalars())
+    ordered = {row.name for row in tx.run(_ORDERED_NAMES, names=list(names))}
     named = [row.id for row in rows if row.key in ordered or row.accession in ordered]
     named += case_names.ordered(tx, [row.id for row in rows if row.kind == Kind.CYTOLOGY])
     withdrawn = [row.id for row in rows if row.state == State.WITHDRAWN]
@@ -79,7 +79,7 @@ def _list_cancelled(tx: Transaction, case_ids: Collection[int], feed: str) -> No
 
 def cases_named_by(tx: Transaction, order: Order) -> set[int]:
     """Those that it may name. `reconcile` decides."""
-    return set(tx.connection.execute(_CASES_BY_NAME, {"names": [*order.names]}).scalars())
+    return {row.id for row in tx.run(_CASES_BY_NAME, names=[*order.names])}
 
 
 def reconcile(
@@ -124,7 +124,7 @@ def of_same_keys(tx: Transaction, case_ids: Collection[int]) -> ColumnElement[bo
 
 
 def _facts(tx: Transaction, row: CaseRow, names: case_names.Names) -> CaseFacts:
-    stored = tx.connection.execute(_TIES, {"case_id": row.id}).all()
+    stored = tx.run(_TIES, case_id=row.id)
     return CaseFacts(
         Kind(row.kind),
         row.key,
@@ -192,9 +192,8 @@ def follow(tx: Transaction, case_id: int) -> None:
         case_moves.note(tx, moved, what)
         return bool(moved)
 
-    this = {"case_id": case_id}
-    state, is_empty, has_contested_inputs = tx.connection.execute(_STATE, this).one()
-    ties = {Tie(each.tie) for each in tx.connection.execute(_TIES, this)}
+    state, is_empty, has_contested_inputs = tx.run(_STATE, case_id=case_id)[0]
+    ties = {Tie(each.tie) for each in tx.run(_TIES, case_id=case_id)}
     if is_empty or (Tie.ENDED in ties and ties.isdisjoint(_LIVE)):
         cause = "it has no inputs left" if is_empty else "its order was cancelled"
         if move(Move.WITHDRAW, f"Withdrawn: {cause}.", hold_reason=None):

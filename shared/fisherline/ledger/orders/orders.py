@@ -63,9 +63,9 @@ def known_order(row: Row[*tuple[Any, ...]]) -> KnownOrder:
 def find(
     tx: Transaction, query: Select[*tuple[Any, ...]], values: Mapping[str, Any]
 ) -> list[KnownOrder]:
-    """Run a query that narrows `WITH_RECENCY`."""
+    """Run a query, built once, that narrows `WITH_RECENCY`."""
     since = tx.now - tx.close_after_days * 86_400
-    rows = tx.connection.execute(query, {"since": since, **values})
+    rows = tx.run(query, since=since, **values)
     return [replace(known_order(row), is_recent=bool(row.is_recent)) for row in rows]
 
 

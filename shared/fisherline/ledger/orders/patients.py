@@ -52,7 +52,7 @@ def current(tx: Transaction, patients: Collection[Patient]) -> dict[Patient, Pat
     if not ids:
         return {}
     corrections, merged = _corrections(tx, ids), defaultdict(list)
-    for row in tx.connection.execute(_MERGED, {"ids": ids}):
+    for row in tx.run(_MERGED, ids=ids):
         merged[row.old_id].append(row)
     found = {}
     for patient in patients:
@@ -186,7 +186,7 @@ def _with_known_details(tx: Transaction, patient: Patient) -> Patient:
 
 def _corrections(tx: Transaction, ids: Sequence[str]) -> defaultdict[str, list[Correction]]:
     found = defaultdict(list)
-    for row in tx.connection.execute(_CORRECTED, {"ids": ids}):
+    for row in tx.run(_CORRECTED, ids=list(ids)):
         found[row.patient_id].append(Correction(Patient(**row.former), Patient(**row.corrected)))
     return found
 

@@ -96,7 +96,7 @@ def _place(tx: Transaction, control: Control, order: Order, due_at: float) -> No
     """A cancellation is kept even if its order is unknown, since the images may still come."""
     state = OrderState.CANCELLED if control is Control.CANCEL else OrderState.WAITING
     row = {"state": state.value, "received_at": tx.now, "due_at": due_at, **stated_columns(order)}
-    _name(tx, tx.connection.execute(_PLACE, row).scalar_one(), order)
+    _name(tx, tx.run(_PLACE, **row)[0].id, order)
 
 
 def _update(
@@ -115,7 +115,7 @@ def _update(
 
 
 def _name(tx: Transaction, order_id: int, order: Order) -> None:
-    tx.execute_many(_NAME, [{"name": name, "order_id": order_id} for name in sorted(order.names)])
+    tx.run_many(_NAME, [{"name": name, "order_id": order_id} for name in sorted(order.names)])
 
 
 def _as_reported(order: Order) -> tuple[object, ...]:

@@ -354,4 +354,4 @@ def _await_more(
         freeze_at = timeouts.freeze_at(tx.now, since)
         if freeze_at != row.freeze_at:
             timers.append({"case_id": row.id, "freeze_at": freeze_at})
-    tx.execute_many(_UPDATE_CASE, timers)
+    tx.run_many(_UPDATE_CASE, timers)

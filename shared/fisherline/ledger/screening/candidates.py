@@ -76,7 +76,7 @@ def lock(
     firsts = {(each.kind, each.key): each for each in reversed(submissions)}
     _insert(tx, [(firsts[key], 1) for key in sorted(firsts)], new_columns)
     if tx.is_postgresql:  # a statement does not see a case that was opened while it waited
-        tx.connection.execute(_LOCK, _by_kind(firsts))
+        tx.run(_LOCK, **_by_kind(firsts))
     rows = _read(tx, firsts)
     entries = case_inputs.of_cases(tx, [row.id for row in rows])
     search.add(tx, [row for row in rows if not entries[row.id]])
@@ -160,7 +160,7 @@ def _insert(
 
 def _read(tx: Transaction, keys: Collection[Key]) -> Sequence[CaseRow]:
     since = tx.now - tx.close_after_days * 86_400
-    return tx.connection.execute(_READ, {**_by_kind(keys), "since": since}).all()
+    return tx.run(_READ, **_by_kind(keys), since=since)
 
 
 def _by_kind(keys: Collection[Key]) -> dict[str, list[str]]:

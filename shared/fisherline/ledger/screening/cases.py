@@ -3,15 +3,19 @@
 On PostgreSQL a writer locks cases first, in order of id, and only then their runs.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import fields
+from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
+    Double,
+    Executable,
     Row,
     Select,
+    bindparam,
     case,
     exists,
     func,
@@ -22,6 +26,7 @@ from sqlalchemy import (
     update,
 )
 
+from fisherline.batching import batched
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Kind, Patient
 from fisherline.domain.lifecycle import TRANSITIONS, Move, Priority, RunState, State
@@ -37,6 +42,8 @@ _PATIENT_OF_ROW = attrgetter(*PATIENT_COLUMNS)
 # Also kept by each input.
 DESCRIPTION = ("accession", "study_date", "device", "density", "age", "site", *PATIENT_COLUMNS)
 OPEN_RUN = runs.c.state.in_([RunState.QUEUED, RunState.LEASED])
+_LISTED = cases.c.id.in_(bindparam("ids"))
+_IDS_A_STATEMENT = 10_000
 
 CaseRow = Row[*tuple[Any, ...]]
 
@@ -112,6 +119,24 @@ def locking(which: ColumnElement[bool], *columns: ColumnElement[Any]) -> Select[
     return chosen.order_by(cases.c.id).with_for_update(key_share=True)
 
 
+_STATES = locking(_LISTED, cases.c.id, cases.c.state)
+_HALF_FETCHED = locking(_LISTED & half_fetched.IS_HALF_FETCHED)
+_NEXT_REVISION = cases.c.revision + 1
+
+
+def _run_for(
+    tx: Transaction, case_ids: Collection[int], statement: Executable, **values: Any
+) -> list[CaseRow]:
+    """Run a statement about the `_LISTED` cases, for any number of them."""
+    batches = batched(sorted(case_ids), _IDS_A_STATEMENT)
+    return [row for ids in batches for row in tx.run(statement, ids=list(ids), **values)]
+
+
+@lru_cache
+def _setting(computed: tuple[tuple[str, ColumnElement[Any]], ...]) -> Executable:
+    return update(cases).where(_LISTED).values(dict(computed))
+
+
 def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -> list[int]:
     """Make the move for those cases whose state allows it, and return their ids.
 
@@ -121,9 +146,10 @@ def move(tx: Transaction, case_ids: Collection[int], how: Move, **values: Any) -
     if not case_ids:
         return []
     sources, target = TRANSITIONS[how]
-    movable = locking(tx.among(cases.c.id, case_ids), cases.c.id, cases.c.state)
-    states = {case_id: state for case_id, state in tx.execute(movable) if state in sources}
-    tx.execute(update(cases).where(tx.among(cases.c.id, states)).values(state=target, **values))
+    states = {row.id: row.state for row in _run_for(tx, case_ids, _STATES) if row.state in sources}
+    sql = [name for name, value in values.items() if isinstance(value, ColumnElement)]
+    setting = _setting(tuple((name, values.pop(name)) for name in sql))
+    _run_for(tx, states, setting, state=target.value, **values)
     interrupted = [case_id for case_id, state in states.items() if state == State.SCREENING]
     if interrupted and how is not Move.DECIDE:
         tx.execute(
@@ -151,16 +177,21 @@ def freeze(
 
     The run uses the model given for its kind, or else whichever is live when it is claimed.
     """
-    if case_ids:
-        mark_half_fetched(tx, tx.among(cases.c.id, case_ids))
-    frozen = move(tx, case_ids, Move.FREEZE, revision=cases.c.revision + 1, freeze_at=None)
+    if not case_ids:
+        return []
+    _stand_in(tx, _run_for(tx, case_ids, _HALF_FETCHED))
+    frozen = move(tx, case_ids, Move.FREEZE, revision=_NEXT_REVISION, freeze_at=None)
     queue_runs(tx, frozen, models)
     return frozen
 
 
 def mark_half_fetched(tx: Transaction, which: ColumnElement[bool]) -> None:
     """Record that images may be missing from those of these cases that a batch is fetching."""
-    for row in lock(tx, which & half_fetched.IS_HALF_FETCHED):
+    _stand_in(tx, lock(tx, which & half_fetched.IS_HALF_FETCHED))
+
+
+def _stand_in(tx: Transaction, rows: Iterable[CaseRow]) -> None:
+    for row in rows:
         whose = {name: row._mapping[name] for name in DESCRIPTION}
         half_fetched.stand_in_for_the_rest(tx, row.id, row.revision, whose)
 
@@ -198,8 +229,14 @@ def queue_runs(
     *,
     shadow: bool = False,
 ) -> None:
-    if not case_ids:
-        return
+    queuing = _queuing(tuple((models or {}).items()), priority, shadow)
+    _run_for(tx, case_ids, queuing, now=tx.now)
+
+
+@lru_cache
+def _queuing(
+    models: tuple[tuple[Kind, str], ...], priority: Priority | None, shadow: bool
+) -> Executable:
     has_images = exists().where(
         inputs.c.case_id == cases.c.id,
         inputs.c.standing == Standing.CURRENT,
@@ -214,10 +251,10 @@ def queue_runs(
         "cheap": ~has_images,
         "priority": cases.c.priority if priority is None else literal(int(priority)),
         "state": literal(RunState.QUEUED.value),
-        "queued_at": literal(tx.now),
+        "queued_at": bindparam("now", type_=Double),
     }
-    chosen = select(*values.values()).where(tx.among(cases.c.id, case_ids)).order_by(cases.c.id)
-    tx.execute(insert(runs).from_select(list(values), chosen))
+    chosen = select(*values.values()).where(_LISTED).order_by(cases.c.id)
+    return insert(runs).from_select(list(values), chosen)
 
 
 def make_urgent(tx: Transaction, case_ids: Collection[int]) -> None:

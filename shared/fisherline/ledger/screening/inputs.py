@@ -62,7 +62,7 @@ def entry_columns(entry: Entry) -> dict[str, Any]:
 
 def of_cases(tx: Transaction, case_ids: Collection[int]) -> dict[int, list[Entry]]:
     """Every entry of up to some thousands of cases, whatever its standing, oldest first."""
-    return _grouped(tx.connection.execute(_OF_CASES, {"ids": list(case_ids)}) if case_ids else ())
+    return _grouped(tx.run(_OF_CASES, ids=list(case_ids)) if case_ids else ())
 
 
 def of_runs(tx: Transaction, run_ids: Collection[int]) -> dict[int, list[Entry]]:

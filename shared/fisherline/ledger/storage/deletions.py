@@ -32,7 +32,7 @@ def new_among(tx: Transaction, blobs: Collection[str]) -> set[str]:
 
 
 def has_any(tx: Transaction, blobs: Collection[str]) -> bool:
-    return tx.connection.execute(_LISTED, {"blobs": list(blobs)}).first() is not None
+    return bool(tx.run(_LISTED, blobs=list(blobs)))
 
 
 def cancel_deletion(tx: Transaction, blobs: Collection[str]) -> bool:
