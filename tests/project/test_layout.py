@@ -28,8 +28,11 @@ def imported_in(statements):
 
 
 def test_no_folder_has_more_than_twenty_modules():
+    """Migrations are never merged or moved, so their folder only grows."""
     sizes = Counter(path.parent for path in MODULES.values() if path.stem != "__init__")
-    assert [folder for folder, size in sizes.items() if size > 20] == []
+    assert [
+        folder for folder, size in sizes.items() if size > 20 and folder.name != "versions"
+    ] == []
 
 
 def test_no_modules_import_each_other_in_a_circle():

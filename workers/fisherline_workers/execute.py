@@ -20,6 +20,7 @@ from fisherline.ledger.screening.verdicts import Result
 from fisherline.ledger.transaction import Transaction
 from fisherline.logs import log
 from fisherline.site import Site
+from fisherline.upkeep.erasure import delete_late_pictures
 from fisherline.upkeep.ownership import require_own_store
 from fisherline_workers import threads
 from fisherline_workers.pipeline import Pipeline
@@ -110,6 +111,8 @@ class Worker:
                 fault = _describe(error)
                 threads.cores.set(1)  # the next attempt holds one image at a time
         committed = self._patiently(lambda tx: _commit(tx, lease, results, fault))
+        if committed < len(results):
+            delete_late_pictures(self._site, results)
         log.info("runs screened", first_run=lease.runs[0].id, verdicts=committed)
         return committed
 

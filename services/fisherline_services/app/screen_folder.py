@@ -33,16 +33,26 @@ class ScreenFolder:
         `read` has real paths.
         """
         with disk_errors(self._memory):
-            stored = orjson.loads(self._memory.read_bytes()) if self._memory.exists() else []
             found = [(real_path(each.source), each) for each in problems]
             found += (
                 (path, Problem(each["source"], each["cause"], Fate(each["fate"]), is_earlier=True))
-                for path, each in stored
+                for path, each in self._stored()
                 if path not in read
             )
             with replacing(self._memory) as partial:
                 partial.write_bytes(orjson.dumps(found))
         return [problem for _, problem in found]
+
+    def forget(self, is_theirs: Callable[[str], bool]) -> None:
+        """Drop the problems whose path or cause names an erased patient."""
+        with disk_errors(self._memory), replacing(self._memory) as partial:
+            kept = [
+                (path, e) for path, e in self._stored() if not is_theirs(f"{path} {e['cause']}")
+            ]
+            partial.write_bytes(orjson.dumps(kept))
+
+    def _stored(self) -> list[tuple[str, dict[str, str]]]:
+        return orjson.loads(self._memory.read_bytes()) if self._memory.exists() else []
 
 
 def real_path(source: str) -> str:
@@ -70,6 +80,14 @@ def claimed(out: Path, say: Callable[[str], None]) -> Iterator[ScreenFolder]:
             if not (name := lock.read()):
                 print(name := secrets.token_hex(8), end="", file=lock, flush=True)
         yield ScreenFolder(name, folder / "problems.json")
+
+
+def out_of(site: Site, named: Path | None) -> Path | None:
+    """The `--out` that the site's ledger lies in, or else the one that was named."""
+    home = site.settings.data_dir
+    places = [home.parent] if home.name == OWN_LEDGER else []
+    places += (named, named.parent) if named else ()
+    return next((each for each in places if (each / OWN_LEDGER / _NAME_FILE).is_file()), None)
 
 
 def names_a_site(settings: Settings) -> bool:

@@ -49,6 +49,9 @@ class OutlinesFolder:
                     path.parent.mkdir(parents=True, exist_ok=True)
                     with replacing(path) as partial:
                         partial.write_bytes(content)
+        for folder in sorted(self._folder.rglob("*/"), reverse=True):  # named after specimens
+            with suppress(OSError):  # it is not empty
+                folder.rmdir()
 
 
 def unfit_masks(verdict: Verdict, sources: Mapping[str, str], *, is_earlier: bool) -> list[Problem]:

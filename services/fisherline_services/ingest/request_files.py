@@ -91,7 +91,8 @@ class _Body:
         self._coming.cancel()
 
     async def _more(self) -> tuple[list[bytes], bool]:
-        chunks, enough = [], self._received + _BYTES_A_HANDOVER
+        chunks: list[bytes] = []
+        enough = self._received + _BYTES_A_HANDOVER
         while self._received < enough:
             if not (chunk := await anext(self._stream, b"")):
                 return chunks, True

@@ -18,7 +18,7 @@ class Hasher:
     def __init__(self) -> None:
         self._digests = (hashlib.sha256(), xxhash.xxh3_128())
 
-    def update(self, piece: bytes) -> None:
+    def update(self, piece: bytes | memoryview) -> None:
         for digest in self._digests:
             digest.update(piece)
 

@@ -70,7 +70,7 @@ class _Plan:
         keys = expanded.positiontup if dialect.positional else list(expanded.parameters)
         self._sql, self._dialect, self._statement = expanded.statement, dialect, statement
         self._fixed: Any = [None] * len(keys or ()) if dialect.positional else {}
-        self._slots = []
+        self._slots: list[tuple[Any, str, int | None, Any]] = []
         for position, key in enumerate(keys or ()):
             name, index = origins[key]
             place = position if dialect.positional else key

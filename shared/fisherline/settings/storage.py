@@ -26,6 +26,10 @@ class StorageSettings(Section):
     retention_days: int | None = Field(default=None, ge=1)
     """The images, cells and pictures of a finished case are deleted after this many days without a
     change. If not set, they are kept."""
+    case_retention_days: int | None = Field(default=None, ge=1)
+    """A finished case is deleted whole after this many days without a change: also its verdicts,
+    history, orders, readings and patient's details. A case that is still open
+    (`ingest.close_after_days`), is held, has failed or owes a report stays. If not set, all do."""
 
     @field_validator("endpoint")
     @classmethod

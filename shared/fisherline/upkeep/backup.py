@@ -18,7 +18,7 @@ from fisherline.durability import sync
 from fisherline.errors import FisherlineError, Refused, disk_errors
 from fisherline.ledger.storage import blob_references, snapshots
 from fisherline.site import LEDGER_FILE, Site
-from fisherline.upkeep.retention import catalogue_pictures
+from fisherline.upkeep.deleting import catalogue_pictures
 from fisherline.upkeep.verification import READERS
 
 LABEL_FILE = "BACKUP.txt"

@@ -1,4 +1,4 @@
-"""Deleting what is no longer needed: the blobs of expired cases, and orphans.
+"""Deleting what is no longer needed: expired cases, their blobs, and orphans.
 
 Every step is a short transaction that may be repeated, so any number of passes may run at once,
 and one may be killed anywhere.
@@ -13,12 +13,13 @@ from fisherline.errors import disk_errors
 from fisherline.ledger.storage import blob_references, deletions, expiry
 from fisherline.logs import log
 from fisherline.site import Site
+from fisherline.upkeep.deleting import catalogue_pictures, delete_due
+from fisherline.upkeep.erasure import expire
 from fisherline.upkeep.ownership import OWNER_BLOB, ForeignStore, claim, claimed_at
 
 DAY_SECONDS = 86_400
 PASS_EVERY_SECONDS = 3600
 SWEEP_EVERY_SECONDS = 7 * DAY_SECONDS
-BLOBS_DELETED_AT_ONCE = 100
 
 
 @dataclass(slots=True)
@@ -26,6 +27,7 @@ class RetentionResult:
     """What a pass did, or in a dry run would do."""
 
     cases: int = 0  # whose retention period ended
+    whole_cases: int = 0  # that were deleted, with all their rows
     orphans: int = 0  # blobs that nothing names, found by the sweep
     deleted: int = 0  # blobs whose grace period ended
 
@@ -54,11 +56,22 @@ class Pass:
             state = blob_references.state(tx)
         ours_since = (claimed_at if self._dry_run else claim)(self._site, state.identity)
         yield from catalogue_pictures(self._site)
+        if days := self._site.settings.storage.case_retention_days:
+            yield from self._remove_whole(now - days * DAY_SECONDS)
         if days := self._site.settings.storage.retention_days:
             yield from self._release(now - days * DAY_SECONDS)
         if self._sweep_now or now - (state.swept_at or 0) >= SWEEP_EVERY_SECONDS:
             yield from self._sweep(ours_since or now, now - deletions.GRACE_SECONDS)
         yield from self._delete()
+
+    def _remove_whole(self, cutoff: float) -> Iterator[None]:
+        for case_ids in expiry.old_cases(self._ledger, cutoff):
+            with self._ledger.read() as tx:
+                expired = expiry.expired_whole(tx, case_ids, cutoff)
+            if expired:
+                gone = expired if self._dry_run else expire(self._site, expired, cutoff)
+                self.done.whole_cases += len(gone)
+            yield
 
     def _release(self, cutoff: float) -> Iterator[None]:
         counted: set[int] = set()
@@ -93,36 +106,9 @@ class Pass:
             with self._ledger.read() as tx:
                 self.done.deleted = deletions.count_due(tx)
             return
-        while True:
-            with self._ledger.read() as tx:
-                due = deletions.due(tx, BLOBS_DELETED_AT_ONCE)
-            if not due:
-                return
-            yield from catalogue_pictures(self._site)
-            self._delete_some(due)
+        for deleted in delete_due(self._site):
+            self.done.deleted += deleted
             yield
-
-    def _delete_some(self, due: list[str]) -> None:
-        with self._ledger.write() as tx:
-            leased, since = deletions.begin_deleting(tx, due), tx.now
-        deleted = []
-        for blob in leased:
-            if self._ledger.clock() - since > deletions.DELETING_LEASE_SECONDS / 2:
-                break  # this process was frozen, and the rest may have been stored again since
-            self._site.blobs.delete(blob)
-            deleted.append(blob)
-        with self._ledger.write() as tx:
-            deletions.finish_deleting(tx, deleted, since)
-        self.done.deleted += len(deleted)
-
-
-def catalogue_pictures(site: Site) -> Iterator[None]:
-    """Bring the ledger's list of pictures up to date, in steps."""
-    more = True
-    while more:
-        with site.ledger.write() as tx:
-            more = blob_references.catalogue(tx)
-        yield
 
 
 class Routine:

@@ -1,5 +1,6 @@
 """Takes each file of a watched folder in once, when it is whole."""
 
+import hashlib
 import os
 import posixpath
 import threading
@@ -12,14 +13,15 @@ from itertools import chain
 from pathlib import Path, PurePath
 
 from fisherline.batching import batched
+from fisherline.blobs.hashes import sha256_of
 from fisherline.domain.cases import Skipped, Submission
 from fisherline.domain.reasons import Code, Reason
-from fisherline.errors import Refused, RetryLater
+from fisherline.errors import Refused, RetryLater, disk_errors
 from fisherline.formats.folders import as_text, name_in
 from fisherline.formats.images.masks import image_name
 from fisherline.formats.sources import Options, Reader, is_table
 from fisherline.formats.unfinished import ends_early
-from fisherline.ledger.feeds import watched_files
+from fisherline.ledger.feeds import hashed_names, watched_files
 from fisherline.ledger.feeds.watched_files import Read
 from fisherline.logs import log
 from fisherline.settings.ingest import WatchedFolder
@@ -41,6 +43,14 @@ _REMEDIES = {
     Code.FOLDER_TOO_DEEP: "Move its files up.",
     Code.KIND_NOT_STATED: "Give the folder the kind mammography or cytology.",
 }
+_ERASED = Refused(
+    "A watched file",
+    Reason(
+        Code.NOT_AN_INPUT,
+        "It has changed, and still has an erased patient's data. That was left out.",
+        "Remove the data from the folder.",
+    ),
+)
 _MAY_BE_PLACED = (
     Code.COLUMN_MISSING,
     Code.CONFLICTING_ROWS,
@@ -120,7 +130,7 @@ class Watcher:
             if not ours():
                 return
             with self._ledger.write() as tx:
-                self._read = watched_files.of_folder(tx, str(self._folder))
+                self._read = watched_files.of_folder(tx, str(self._folder), self._files.versions)
                 gone = self._gone()
                 watched_files.forget(tx, str(self._folder), gone)
             for name in gone:
@@ -295,7 +305,22 @@ class Watcher:
         for each in file.findings:
             is_placed_now = was_unplaced and isinstance(each, Submission)
             if is_new or is_placed_now or self._is_unread(self._part(each, file.name)):
-                yield each
+                yield _ERASED if self._is_erased(each, file.name) else each
+
+    def _is_erased(self, found: Submission | Refused, name: str) -> bool:
+        """A table may get more rows, or a file a new date, and still have an erased patient's."""
+        if isinstance(found, Refused) or found.input.damage:
+            return False
+        if not self._had_erased(self._part(found, name)):
+            return False
+        data = found.input.data
+        with disk_errors(self._folder):
+            sha256 = sha256_of(data) if isinstance(data, Path) else hashlib.sha256(data).hexdigest()
+        with self._ledger.read() as tx:
+            return bool(hashed_names.ERASED.among(tx, [sha256]))
+
+    def _had_erased(self, name: str) -> bool:
+        return name in self._read and self._read[name].is_erased
 
     def _remember(self, files: list[_File]) -> None:
         read = {}
@@ -304,7 +329,8 @@ class Watcher:
             unplaced = any(each.reason.code in _MAY_BE_PLACED for each in refusals)
             for part in file.parts:
                 reader = part if _may_be_mask(part) and not is_table(file.name) else file.name
-                read[part] = Read(self._files.versions.get(part, ""), reader, unplaced)
+                version = self._files.versions.get(part, "")
+                read[part] = Read(version, reader, unplaced, self._had_erased(part))
             self._put_off.pop(file.name, None)
         if read:
             with self._ledger.write() as tx:

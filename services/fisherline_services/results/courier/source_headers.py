@@ -7,8 +7,9 @@ from pydicom import Dataset, dcmread, dcmwrite
 
 from fisherline.blobs.entries import fetched
 from fisherline.domain.cases import Format
+from fisherline.ledger.orders import matching
 from fisherline.ledger.reporting import image_headers
-from fisherline.ledger.screening import inputs
+from fisherline.ledger.screening import inputs, runs
 from fisherline.site import Site
 
 # Every attribute that a renderer reads.
@@ -36,7 +37,9 @@ def headers_of_run(site: Site, run_id: int, most: int | None = None) -> dict[str
                 new[entry.stored.sha256] = _excerpt(image.path)
     if new:
         with site.ledger.write() as tx:
-            image_headers.keep(tx, new)
+            tx.shared_advisory_lock(matching.LOCK)  # an erasure comes wholly before, or after
+            if not runs.erased(tx, [run_id]):
+                image_headers.keep(tx, new)
     known |= new
     return {
         each.input.id: dcmread(BytesIO(known[each.stored.sha256]), force=True)

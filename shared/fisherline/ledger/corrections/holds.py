@@ -74,14 +74,14 @@ def _part(edit: Edit, case: Snapshot, rows: list[InputRow], patient: Patient, ke
     elif keep is not Keep.SEPARATE:
         ours = set(map(_content, current))
         rows = [row for row in rows if _content(row) not in ours]
-    _separate(edit, case, rows, patient)
+    separate(edit, case, rows, patient)
 
 
 def _content(row: InputRow) -> object:
     return row.name if row.format == Format.DICOM else row.sha256 or row.number
 
 
-def _separate(edit: Edit, case: Snapshot, rows: Sequence[InputRow], patient: Patient) -> None:
+def separate(edit: Edit, case: Snapshot, rows: Sequence[InputRow], patient: Patient) -> None:
     """Inputs that also contradict one another are held again in their new case."""
     if not rows:
         return
@@ -105,7 +105,7 @@ def _choose(
         edit.set_aside(case_id, rows)
         return
     if keep is Keep.SEPARATE:
-        _separate(edit, case, rows, named[-1] if named else Patient())
+        separate(edit, case, rows, named[-1] if named else Patient())
         return
     if keep is Keep.LATEST:
         current = edit.now(case_id).having(Standing.CURRENT)

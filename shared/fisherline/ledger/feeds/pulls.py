@@ -12,9 +12,9 @@ from fisherline.domain.batches import Retrieval, Stage
 from fisherline.domain.cases import Kind, Patient
 from fisherline.domain.lifecycle import Move
 from fisherline.domain.rejections import StudyImage
-from fisherline.ledger.feeds import rejections
+from fisherline.ledger.feeds import hashed_names, rejections
 from fisherline.ledger.feeds.batches import find
-from fisherline.ledger.schema.batches import batch_studies, batches, ignored_objects
+from fisherline.ledger.schema.batches import batch_studies, batches
 from fisherline.ledger.schema.screening import IS_THE_SITES, cases, inputs
 from fisherline.ledger.screening import cases as case_moves
 from fisherline.ledger.screening import half_fetched
@@ -67,7 +67,11 @@ def next_due(tx: Transaction, days: Collection[date] = ()) -> Due | None:
 
 
 def record_found(tx: Transaction, batch_id: int, accessions: Mapping[str, str], doubt: str) -> None:
-    """Want each study, given by its UID. One that the PACS no longer lists keeps its fate."""
+    """Want each study, given by its UID. One that the PACS no longer lists keeps its fate.
+
+    An erased patient's is left out.
+    """
+    unwanted = hashed_names.ERASED.among(tx, accessions)
     wanted = {"retrieval": Retrieval.WANTED, "attempts": 0, "cause": ""}
     tx.execute_many(
         tx.upsert(batch_studies).on_conflict_do_update(
@@ -76,6 +80,7 @@ def record_found(tx: Transaction, batch_id: int, accessions: Mapping[str, str], 
         [
             {"batch_id": batch_id, "study_uid": uid, "accession": accession, **wanted}
             for uid, accession in sorted(accessions.items())
+            if uid not in unwanted
         ],
     )
     _set(tx, batch_id, stage=Stage.RETRIEVING, doubt=doubt, trouble="")
@@ -96,9 +101,9 @@ def received_images(
     of_case = select(inputs.c.name, inputs.c.sha256).join(cases).where(_case(study_uid))
     rows = tx.execute(of_case).all()
     whole = {name for name, sha256 in rows if sha256}
-    ignored = select(ignored_objects.c.uid).where(tx.among(ignored_objects.c.uid, listed))
+    ignored = hashed_names.IGNORED.among(tx, listed)
     rejected = rejections.find(tx, [(StudyImage(study_uid, uid), patient) for uid in listed])
-    unwanted = {*tx.execute(ignored).scalars(), *(image.uid for image, _ in rejected)}
+    unwanted = {*ignored, *(image.uid for image, _ in rejected)}
     return ReceivedImages(whole, {name for name, _ in rows} - whole, unwanted)
 
 
@@ -110,8 +115,7 @@ def has_all_that_is_known(tx: Transaction, study_uid: str) -> bool:
 
 
 def ignore(tx: Transaction, uids: Iterable[str]) -> None:
-    rows = [{"uid": uid} for uid in sorted(uids)]
-    tx.execute_many(tx.upsert(ignored_objects).on_conflict_do_nothing(), rows)
+    hashed_names.IGNORED.add(tx, uids)
 
 
 def start_fetching(tx: Transaction, batch_id: int, study_uid: str) -> None:

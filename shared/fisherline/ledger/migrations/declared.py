@@ -9,6 +9,7 @@ from sqlalchemy.schema import CreateIndex, CreateTable
 from fisherline.ledger.schema import metadata
 
 APPEND_ONLY = ("audit", "events", "readings", "verdicts")
+UNLESS_ERASING = " WHEN NOT EXISTS (SELECT 1 FROM erasing)"
 
 version = Table(
     "alembic_version",
@@ -26,12 +27,12 @@ def create(connection: Connection, revision: str) -> None:
             connection.execute(CreateIndex(index))
     for name in APPEND_ONLY:
         for verb in ("update", "delete"):
-            connection.exec_driver_sql(sqlite_refusal(name, verb))
+            connection.exec_driver_sql(sqlite_refusal(name, verb, UNLESS_ERASING))
     connection.execute(version.insert().values(version_num=revision))
 
 
-def sqlite_refusal(table: str, verb: str) -> str:
+def sqlite_refusal(table: str, verb: str, when: str = "") -> str:
     return (
-        f"CREATE TRIGGER {table}_no_{verb} BEFORE {verb} ON {table}"
+        f"CREATE TRIGGER {table}_no_{verb} BEFORE {verb} ON {table}{when}"
         f" BEGIN SELECT RAISE(ABORT, '{table} is append-only'); END"
     )

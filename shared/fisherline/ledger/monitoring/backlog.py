@@ -10,6 +10,7 @@ from fisherline.domain.lifecycle import Priority, RunState, State
 from fisherline.ledger.monitoring import tallies
 from fisherline.ledger.schema.monitoring import IS_CANARY
 from fisherline.ledger.schema.screening import IS_LISTED, cases, runs, verdicts
+from fisherline.ledger.schema.storage import IS_PLACEHOLDER
 from fisherline.ledger.screening import models, refitting
 from fisherline.ledger.screening.cases import OPEN_RUN
 from fisherline.ledger.transaction import Transaction
@@ -93,7 +94,8 @@ def _open_runs(
 ) -> tuple[Counter[str], float | None]:
     """How many stand where, and when the oldest that a patient waits for was queued."""
     # A canary is sent only when the last has ended, so only the last can be open.
-    canary = select(func.max(cases.c.id)).where(IS_CANARY, cases.c.kind == kind).scalar_subquery()
+    sent = select(func.max(cases.c.id)).where(IS_CANARY, ~IS_PLACEHOLDER, cases.c.kind == kind)
+    canary = sent.scalar_subquery()
     groups = (runs.c.state, runs.c.priority, runs.c.model.is_(None))
     query = (
         select(*groups, func.count(), func.min(runs.c.queued_at))

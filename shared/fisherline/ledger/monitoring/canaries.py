@@ -7,6 +7,7 @@ from fisherline.domain.canary import CanaryRun, Schedule, Status
 from fisherline.domain.cases import Kind
 from fisherline.ledger.schema.monitoring import IS_CANARY
 from fisherline.ledger.schema.screening import cases, models, verdicts
+from fisherline.ledger.schema.storage import IS_PLACEHOLDER
 from fisherline.ledger.transaction import Transaction
 from fisherline.model_file import IMPORTED
 
@@ -31,7 +32,7 @@ def recent_runs(tx: Transaction, kind: Kind) -> list[CanaryRun]:
         .add_columns((models.c.method == IMPORTED).is_(True))
         .outerjoin_from(cases, verdicts, verdicts.c.id == cases.c.verdict_id)
         .outerjoin(models, models.c.sha256 == verdicts.c.model)
-        .where(IS_CANARY, cases.c.kind == kind)
+        .where(IS_CANARY, ~IS_PLACEHOLDER, cases.c.kind == kind)
         .order_by(cases.c.id.desc())
         .limit(RUNS_COMPARED)
     )

@@ -158,6 +158,7 @@ def report_sources(tx: Transaction, batch: Sequence[Due]) -> list[ReportSource]:
             earlier[due.id],
         )
         for due in batch
+        if due.verdict_id in decided and due.case_id in of_case  # or it has just been erased
     ]
 
 
@@ -224,10 +225,10 @@ def put_back(tx: Transaction, batch: Sequence[Due]) -> None:
 def fail(tx: Transaction, due: Due, courier: str, failure: Failure, max_strikes: int) -> None:
     """A peer that is away costs a report nothing, unless it has taken others between the tries."""
     this = deliveries.c.id == due.id
-    delivery = tx.execute(select(deliveries).where(this).with_for_update(key_share=True)).one()
+    delivery = tx.execute(select(deliveries).where(this).with_for_update(key_share=True)).first()
     peer = tx.execute(select(destinations).where(destinations.c.name == due.destination)).one()
-    if peer.courier != courier:
-        return  # it was taken for dead, and what it knows is out of date
+    if peer.courier != courier or delivery is None:
+        return  # it was taken for dead, or the case was erased, so what it knows is out of date
     singled_out = bool(delivery.failed_at) and (peer.last_success_at or 0) > delivery.failed_at
     is_rate_limit = bool(failure.wait_seconds) and not failure.exposed  # it may hit any report
     strikes = delivery.strikes + (failure.answered or (singled_out and not is_rate_limit))

@@ -52,6 +52,7 @@ batch_schedule = Table(
 )
 
 # Objects that turned out to be no input, so that a batch does not wait for them or ask again.
+# Each is the SHA-256 of its UID.
 ignored_objects = Table("ignored_objects", metadata, Column("uid", Text, primary_key=True))
 
 # The images of each study, as the PACS last listed them.

@@ -1,9 +1,15 @@
-"""Which blobs are still needed, and which are on their way out."""
+"""Which blobs are still needed, which are on their way out, and what erasure needs."""
 
-from sqlalchemy import Column, Index, Integer, Table, Text, text
+from sqlalchemy import JSON, Column, Index, Integer, Table, Text, text
 
-from fisherline.ledger.schema.columns import Id, metadata, moment, reference, words
-from fisherline.ledger.schema.screening import inputs
+from fisherline.domain.lifecycle import State
+from fisherline.ledger.schema.access import audit
+from fisherline.ledger.schema.batches import batch_studies, listed_images
+from fisherline.ledger.schema.columns import Id, metadata, moment, reference, serial, words
+from fisherline.ledger.schema.monitoring import diagnoses
+from fisherline.ledger.schema.readings import current_readings, readings
+from fisherline.ledger.schema.reporting import deliveries
+from fisherline.ledger.schema.screening import cases, inputs
 
 # One row.
 upkeep = Table(
@@ -47,3 +53,42 @@ Index(
     sqlite_where=_kept,
     postgresql_where=_kept,
 )
+
+# It has a row only inside a transaction that erases, which the triggers then let through.
+erasing = Table("erasing", metadata, Column("id", Integer, primary_key=True, autoincrement=False))
+
+unfinished_erasures = Table(
+    "unfinished_erasures",
+    metadata,
+    serial(),
+    Column("table_blobs", JSON, nullable=False),  # those that may have the patient's rows
+)
+
+# Of erased patients' Study Instance UIDs, and of their watched files' contents.
+erased_hashes = Table("erased_hashes", metadata, Column("sha256", Text, primary_key=True))
+
+# An empty case that keeps erased numbers from being used again. No list or count has a canary.
+IS_PLACEHOLDER = cases.c.canary & (cases.c.state == State.WITHDRAWN)
+
+# A query uses these indexes only if it spells their conditions exactly so.
+IS_NOT_CURRENT = text("standing <> 'current'")
+IS_SEARCH = text("(detail LIKE '%search=%' OR detail LIKE '%key=%')")
+IS_BACKUP = text("action = 'back up'")
+for _name, _column, _condition in (
+    ("inputs_not_current", inputs.c.case_id, IS_NOT_CURRENT),
+    ("audit_of_searches", audit.c.id, IS_SEARCH),
+    ("audit_of_backups", audit.c.id, IS_BACKUP),
+):
+    Index(_name, _column, sqlite_where=_condition, postgresql_where=_condition)
+
+# Deleting a row looks for those that refer to it, and a study's rows have no case.
+for _column in (
+    deliveries.c.verdict_id,
+    diagnoses.c.verdict_id,
+    readings.c.verdict_id,
+    readings.c.result_id,
+    current_readings.c.reading_id,
+    batch_studies.c.study_uid,
+    listed_images.c.patient_id,
+):
+    Index(None, _column)

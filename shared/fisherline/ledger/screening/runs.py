@@ -192,6 +192,19 @@ def give_back(tx: Transaction, lease: Lease) -> None:
     _requeue(tx, held_by(tx, lease), attempts=runs.c.attempts - 1, offered_at=tx.now)
 
 
+def start_again(tx: Transaction, which: ColumnElement[bool]) -> None:
+    """Take runs from their workers, at no cost of an attempt. None is claimed until the commit."""
+    tx.execute(select(runs.c.id).where(which).with_for_update(key_share=True))
+    leased = which & (runs.c.state == RunState.LEASED).is_(True)
+    _requeue(tx, leased, attempts=runs.c.attempts - 1, offered_at=None)
+
+
+def erased(tx: Transaction, run_ids: Collection[int]) -> set[int]:
+    """Those of the runs whose cases are gone."""
+    known = select(runs.c.id).where(tx.among(runs.c.id, run_ids))
+    return set(run_ids).difference(tx.execute(known).scalars())
+
+
 def take_over(tx: Transaction, worker_prefix: str) -> None:
     """Free the runs of workers that were stopped from outside, at no cost of an attempt."""
     theirs = (runs.c.state == RunState.LEASED) & runs.c.worker.startswith(

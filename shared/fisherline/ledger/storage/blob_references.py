@@ -74,6 +74,11 @@ def pictures_of(tx: Transaction, case_ids: Collection[int]) -> set[tuple[int, st
     return {(case_id, blob) for case_id, blob, _ in (*recent, *kept)}
 
 
+def pictures_ever_of(tx: Transaction, case_ids: Collection[int]) -> set[str]:
+    """Also those that retention has let go."""
+    return {each.blob for each in _named(tx, tx.among(verdicts.c.case_id, case_ids))}
+
+
 def unneeded(tx: Transaction, blobs: Collection[str]) -> set[str]:
     """Those that no input, model or catalogued picture names."""
     left = set(blobs)
@@ -104,10 +109,10 @@ def _named(tx: Transaction, *which: Any) -> Iterator[Picture]:
         .where(*which, ~runs.c.cheap)
     )
     for case_id, detail, decided_at in tx.execute(query):
-        yield from (Picture(case_id, blob, decided_at) for blob in _picture_names(detail))
+        yield from (Picture(case_id, blob, decided_at) for blob in picture_names(detail))
 
 
-def _picture_names(detail: Detail) -> set[str]:
+def picture_names(detail: Detail) -> set[str]:
     shown = (*detail.get("images", ()), *detail.get("fields", ()), *detail.get("gallery", ()))
     outlines = {each["outlines"] for each in detail.get("fields", ()) if "outlines" in each}
     return {each["picture"] for each in shown if "picture" in each} | outlines

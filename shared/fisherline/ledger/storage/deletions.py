@@ -15,6 +15,7 @@ from fisherline.ledger.transaction import Transaction
 
 GRACE_SECONDS = 86_400
 DELETING_LEASE_SECONDS = 3600
+_AT_ONCE = 0.0
 
 _LISTED = select(discards.c.blob).where(discards.c.blob.in_(bindparam("blobs")))
 
@@ -23,6 +24,22 @@ def add(tx: Transaction, blobs: Collection[str]) -> None:
     """Record those of the blobs that nothing needs."""
     rows = [{"blob": blob, "discarded_at": tx.now} for blob in sorted(new_among(tx, blobs))]
     tx.execute_many(tx.upsert(discards).on_conflict_do_nothing(), rows)
+
+
+def add_at_once(tx: Transaction, blobs: Collection[str]) -> None:
+    """As `add`, with no grace: for an erased patient's, which nobody is expected to send now."""
+    rows = [{"blob": blob, "discarded_at": _AT_ONCE} for blob in sorted(unneeded(tx, blobs))]
+    sooner = {"discarded_at": _AT_ONCE}
+    tx.execute_many(
+        tx.upsert(discards).on_conflict_do_update(index_elements=["blob"], set_=sooner), rows
+    )
+
+
+def take_over_at_once(tx: Transaction) -> None:
+    """An erasure does not wait for the lease of a process that may have been killed."""
+    tx.execute(
+        update(discards).where(discards.c.discarded_at == _AT_ONCE).values(deleting_since=None)
+    )
 
 
 def new_among(tx: Transaction, blobs: Collection[str]) -> set[str]:

@@ -53,25 +53,35 @@ def mixed(tx: Transaction, entries: Mapping[int, Sequence[Entry]]) -> Iterator[i
             yield case_id
 
 
-def wrong_tallies(tx: Transaction) -> Iterator[str]:
-    """Running totals that differ from a count of the rows. Needs a transaction of its own."""
-    see_one_snapshot(tx)
+def counts(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, Counter[tuple[str, str]]]:
+    """The rows behind the running totals of these cases, by kind and outcome."""
     rows = {
         "cases": select(cases.c.kind, cases.c.outcome).where(cases.c.outcome.is_not(None)),
         "verdicts": select(cases.c.kind, verdicts.c.outcome)
         .join_from(verdicts, cases, cases.c.id == verdicts.c.case_id)
         .where(~verdicts.c.shadow),
     }
-    totals = tallies.read(tx)
+    found = {}
     for name, query in rows.items():
-        counting = query.where(~cases.c.canary).group_by(*query.selected_columns)
-        counted = Counter(
-            {row[:2]: row[2] for row in tx.execute(counting.add_columns(func.count()))}
+        counting = query.where(~cases.c.canary, *which).group_by(*query.selected_columns)
+        numbers = tx.execute(counting.add_columns(func.count()))
+        found[name] = Counter({(kind, outcome): number for kind, outcome, number in numbers})
+    return found
+
+
+def wrong_tallies(tx: Transaction) -> Iterator[str]:
+    """Running totals that differ from a count of the rows. Needs a transaction of its own."""
+    see_one_snapshot(tx)
+    totals = tallies.read(tx)
+    for name, counted in counts(tx).items():
+        kept, erased = (
+            {(each.labels["kind"], each.labels["outcome"]): int(each.value) for each in totals[of]}
+            for of in (name, f"erased_{name}")
         )
-        kept = {(each.labels["kind"], each.labels["outcome"]): each.value for each in totals[name]}
+        counted.update(erased)
         for key in sorted({*counted, *kept}):
             if counted[key] != (total := kept.get(key, 0)):
-                yield f"{name} ({', '.join(key)}) is {total:,.0f}, but there are {counted[key]:,}."
+                yield f"{name} ({', '.join(key)}) is {total:,}, but there are {counted[key]:,}."
 
 
 def file_damage(tx: Transaction) -> list[str]:

@@ -4,13 +4,14 @@ import secrets
 import sqlite3
 from contextlib import closing
 
-from sqlalchemy import JSON, Table, Text, cast, column, func, select, table, update
+from sqlalchemy import JSON, Column, Table, Text, cast, column, func, select, table, update
 
 from fisherline.domain.lifecycle import RunState
 from fisherline.errors import RetryLater
 from fisherline.ledger.database import Ledger
 from fisherline.ledger.monitoring import signs_of_life
 from fisherline.ledger.schema import metadata
+from fisherline.ledger.schema.access import audit
 from fisherline.ledger.schema.reporting import destinations
 from fisherline.ledger.schema.screening import cases, runs, verdicts
 from fisherline.ledger.schema.storage import upkeep
@@ -54,13 +55,20 @@ def copy(source: Transaction, target: Transaction) -> None:
 
 
 def continues(later: Transaction, earlier: Transaction) -> bool:
-    """Whether one ledger is another, or what became of it."""
-    for each, moment in ((cases, cases.c.received_at), (verdicts, verdicts.c.decided_at)):
-        stamps = select(each.c.id, moment)
-        last = earlier.execute(stamps.order_by(each.c.id.desc()).limit(1)).first()
-        if last and later.execute(stamps.where(each.c.id == last.id)).first() != last:
-            return False
-    return True
+    """Whether one ledger is another, or what became of it.
+
+    The last case may have been erased since. The audit, which loses no entry, then decides.
+    """
+
+    def has_last(moment: Column[float], if_none: bool) -> bool | None:
+        stamps = select(number := moment.table.c.id, moment)
+        if not (last := earlier.execute(stamps.order_by(number.desc()).limit(1)).first()):
+            return if_none
+        found = later.execute(stamps.where(number == last.id)).first()
+        return None if found is None else found == last
+
+    found = {has_last(each, True) for each in (cases.c.received_at, verdicts.c.decided_at)}
+    return False not in found and (None not in found or bool(has_last(audit.c.at, False)))
 
 
 def last_verdict_id(tx: Transaction) -> int:

@@ -1,0 +1,1 @@
+"""Removing whole cases and patients, for `patient erase` and for retention alike."""
