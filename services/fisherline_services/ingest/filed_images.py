@@ -26,12 +26,15 @@ class FiledImages:
         self._folder = folder
 
     def key_of(self, kind: Kind, file: Path, owner: Specimen, keys: Sequence[str]) -> str | None:
-        place, filed = as_text(str(owner.place)), self._under(kind, keys)
-        for each in filed:
-            if any(str(its.place) == place for its in _owners(kind, each)):
-                return each.key
-        if not filed:
-            return None
+        place = as_text(str(owner.place))
+        for read in (bare_images.last_under_keys, bare_images.under_keys):
+            with self._ledger.read() as tx:
+                filed = read(tx, kind, keys)
+            if not filed:
+                return None
+            for each in filed:
+                if any(str(its.place) == place for its in _owners(kind, each)):
+                    return each.key
         contents = set(self._contents(file, owner).values())
         with self._ledger.read() as tx:
             twins = bare_images.with_content(tx, kind, contents)

@@ -73,7 +73,7 @@ class _Plan:
         self._slots: list[tuple[Any, str, int | None, Any]] = []
         for position, key in enumerate(keys or ()):
             name, index = origins[key]
-            place = position if dialect.positional else key
+            place: Any = position if dialect.positional else key
             convert = compiled.binds[name].type.dialect_impl(dialect).bind_processor(dialect)
             if name in given:
                 self._slots.append((place, name, index, convert))

@@ -12,9 +12,10 @@ ContentOf = Callable[[Entry], frozenset[Hashable]]
 
 
 class Entries:
-    """Oldest first."""
+    """Oldest first. Those that are `left_out` are like no new one, and are only counted."""
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, entries: Iterable[Entry], left_out: int = 0) -> None:
+        self._left_out = left_out
         self.patients: Counter[Patient] = Counter()  # of the current entries
         self.studies: set[str] = set()
         self._by_age: dict[int, Entry] = {}
@@ -32,7 +33,7 @@ class Entries:
         return iter(self._by_age.values())
 
     def __len__(self) -> int:
-        return len(self._by_age)
+        return len(self._by_age) + self._left_out
 
     def add(self, entry: Entry) -> None:
         age = self._added = self._added + 1

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Kind
@@ -23,6 +23,14 @@ class Filed(NamedTuple):
 
 def under_keys(tx: Transaction, kind: Kind, keys: Collection[str]) -> list[Filed]:
     return _find(tx, (cases.c.kind == kind) & tx.among(cases.c.key, keys))
+
+
+def last_under_keys(tx: Transaction, kind: Kind, keys: Collection[str]) -> list[Filed]:
+    """The first of `under_keys`, without reading the rest."""
+    its = select(func.max(inputs.c.id)).where(inputs.c.case_id == cases.c.id, IS_BARE)
+    keyed = (cases.c.kind == kind) & tx.among(cases.c.key, keys) & IS_THE_SITES
+    last = tx.execute(select(func.max(its.scalar_subquery())).select_from(cases).where(keyed))
+    return _find(tx, inputs.c.id == row) if (row := last.scalar()) else []
 
 
 def with_content(tx: Transaction, kind: Kind, sha256s: Collection[str]) -> list[Filed]:

@@ -99,14 +99,14 @@ def record(
     """
     tx.shared_advisory_lock(matching.LOCK)
     offered = _under_former_keys(tx, _after_merges(tx, offered), options.one_off)
-    submissions = [each[0] for each in offered if isinstance(each, tuple)]
+    arrived = [each for each in offered if isinstance(each, tuple)]
     fresh = {
         "canary": options.canary,
         "one_off": options.one_off,
         "freeze_at": options.timeouts.freeze_at(tx.now, tx.now),
         "protocol": options.protocol,
     }
-    by_key = candidates.lock(tx, submissions, sent_now, fresh) if submissions else {}
+    by_key = candidates.lock(tx, arrived, sent_now, fresh) if arrived else {}
     outcomes = _place_all(offered, by_key, evidence, options.one_off)
     taken = [each for each in outcomes if isinstance(each, _Taken)]
     firsts = {each.case: each.submission for each in reversed(taken) if not each.case.stored}
@@ -134,7 +134,7 @@ def record(
             case_moves.note(tx, [case.row.id], f"Held. {conflict}")
     case_names.add(tx, {(c.row.id, each.submission.naming) for c in changed for each in news[c]})
     matching.join_orders(tx, [case.row for case in changed], options.feed)
-    choosing.record_columns(tx, submissions)
+    choosing.record_columns(tx, [submission for submission, _ in arrived])
     for case_id in sorted(restated):
         refitting.follow_preparation(tx, case_id)
     if options.urgent:

@@ -19,6 +19,7 @@ from fisherline.ledger.schema.reporting import order_ties
 from fisherline.ledger.schema.screening import cases
 from fisherline.ledger.screening import cases as case_moves
 from fisherline.ledger.screening import inputs as case_inputs
+from fisherline.ledger.screening import like_fields
 from fisherline.ledger.screening.cases import CaseRow
 from fisherline.ledger.transaction import Transaction
 
@@ -65,7 +66,7 @@ def description(submission: Submission) -> dict[str, str]:
 
 def lock(
     tx: Transaction,
-    submissions: Sequence[Submission],
+    arrivals: Sequence[tuple[Submission, Entry]],
     sent_now: Container[tuple[str, str]],
     new_columns: Mapping[str, Any],
 ) -> dict[Key, list[LockedCase]]:
@@ -73,12 +74,12 @@ def lock(
 
     `sent_now` has the key and SHA-256 of each table of the submission.
     """
-    firsts = {(each.kind, each.key): each for each in reversed(submissions)}
+    firsts = {(each.kind, each.key): each for each, _ in reversed(arrivals)}
     _insert(tx, [(firsts[key], 1) for key in sorted(firsts)], new_columns)
     if tx.is_postgresql:  # a statement does not see a case that was opened while it waited
         tx.run(_LOCK, **_by_kind(firsts))
     rows = _read(tx, firsts)
-    entries = case_inputs.of_cases(tx, [row.id for row in rows])
+    entries, left_out = _entries(tx, [row.id for row in rows], arrivals)
     search.add(tx, [row for row in rows if not entries[row.id]])
     merged = patients.current(tx, {each.patient for its in entries.values() for each in its})
     retired = [e.row for its in entries.values() for e in its if e.standing is Standing.RETIRED]
@@ -101,7 +102,7 @@ def lock(
             Kind(row.kind),
             row.key,
             case_moves.patient_of(row),
-            Entries(as_of_now(row.key, each) for each in its),
+            Entries((as_of_now(row.key, each) for each in its), left_out.get(row.id, 0)),
             is_open=bool(row.is_open),
             is_withdrawn=row.state == State.WITHDRAWN,
             is_disputed=bool(row.is_disputed),
@@ -114,6 +115,18 @@ def lock(
         )
         by_key[case.kind, case.key].append(case)
     return by_key
+
+
+def _entries(
+    tx: Transaction, case_ids: Sequence[int], arrivals: Sequence[tuple[Submission, Entry]]
+) -> tuple[dict[int, list[Entry]], dict[int, int]]:
+    """Of each case those that matter, and the number of the others."""
+    if not like_fields.suffice_for(arrivals):
+        return case_inputs.of_cases(tx, case_ids), {}
+    entries, left_out, new = {}, {}, [entry for _, entry in arrivals]
+    for case_id in case_ids:
+        entries[case_id], left_out[case_id] = like_fields.of_case(tx, case_id, new)
+    return entries, left_out
 
 
 def another(earlier: Sequence[LockedCase], first: Submission, one_off: str) -> LockedCase:

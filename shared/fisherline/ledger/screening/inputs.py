@@ -16,7 +16,7 @@ from fisherline.ledger.transaction import Transaction
 PATIENT_COLUMNS = tuple(f"patient_{field.name}" for field in fields(Patient))
 _STATED = {field.name: field.default for field in fields(Input) if field.default is not MISSING}
 _STORED = tuple(field.name for field in fields(Stored))
-_ENTRY = [
+ENTRY_COLUMNS = [
     inputs.c[name]
     for name in (
         "id",
@@ -32,7 +32,7 @@ _ENTRY = [
 ]
 NUMBER = func.coalesce(inputs.c.origin, inputs.c.id)  # which an input keeps through corrections
 InputRow = Row[*tuple[Any, ...]]
-_OF_CASES = select(inputs.c.case_id, *_ENTRY).where(inputs.c.case_id.in_(bindparam("ids")))
+_OF_CASES = select(inputs.c.case_id, *ENTRY_COLUMNS).where(inputs.c.case_id.in_(bindparam("ids")))
 
 
 def patient_in(columns: Mapping[str, str]) -> Patient:
@@ -62,17 +62,17 @@ def entry_columns(entry: Entry) -> dict[str, Any]:
 
 def of_cases(tx: Transaction, case_ids: Collection[int]) -> dict[int, list[Entry]]:
     """Every entry of up to some thousands of cases, whatever its standing, oldest first."""
-    return _grouped(tx.run(_OF_CASES, ids=list(case_ids)) if case_ids else ())
+    return grouped(tx.run(_OF_CASES, ids=list(case_ids)) if case_ids else ())
 
 
 def of_runs(tx: Transaction, run_ids: Collection[int]) -> dict[int, list[Entry]]:
     """The entries of the revision that each run screens."""
     query = (
-        select(runs.c.id, *_ENTRY)
+        select(runs.c.id, *ENTRY_COLUMNS)
         .join_from(runs, inputs, inputs.c.case_id == runs.c.case_id)
         .where(tx.among(runs.c.id, run_ids), in_revision(runs.c.revision))
     )
-    return _grouped(tx.execute(query))
+    return grouped(tx.execute(query))
 
 
 def rows(tx: Transaction, *which: ColumnElement[bool] | TextClause) -> list[InputRow]:
@@ -91,7 +91,7 @@ def moved(tx: Transaction, retired: Collection[int | None]) -> dict[int | None, 
     """By retired row: the case in which a correction has put its input, and the entry there."""
     old = inputs.alias()
     query = (
-        select(inputs.c.case_id, old.c.id, *_ENTRY)
+        select(inputs.c.case_id, old.c.id, *ENTRY_COLUMNS)
         .join_from(old, inputs, inputs.c.origin == func.coalesce(old.c.origin, old.c.id))
         .where(tx.among(old.c.id, retired), inputs.c.standing != Standing.RETIRED)
     )
@@ -122,7 +122,8 @@ def damage_in(stated: Mapping[str, Any]) -> Reason | None:
     return Reason(Code.UNSPECIFIED, damage) if damage else None
 
 
-def _grouped(rows: Iterable[Row[*tuple[Any, ...]]]) -> dict[int, list[Entry]]:
+def grouped(rows: Iterable[Row[*tuple[Any, ...]]]) -> dict[int, list[Entry]]:
+    """Rows of some id and the `ENTRY_COLUMNS`, as entries by that id, oldest first."""
     groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: row[1]):
         groups[row[0]].append(_entry(row))
