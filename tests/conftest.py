@@ -40,6 +40,7 @@ def reference_data():
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Tests that use these fixtures need no marker of their own."""
+    _start_long_tests_first(items)
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         on_postgresql = any(isinstance(each, str) and each == "postgresql" for each in parameters)
@@ -49,6 +50,16 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
         if {"stack", "cluster", "reference_data"} & {*item.fixturenames}:
             item.add_marker("slow")
+
+
+def _start_long_tests_first(items):
+    """Each worker gets one run of the list, and no other can take a test that it has begun."""
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))
+    long = [each for each in items if each.get_closest_marker("long")]
+    share = len(items) // workers
+    items[:] = [each for each in items if each not in long]
+    for worker in range(workers):
+        items[worker * share : worker * share] = long[worker::workers]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -63,5 +74,5 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, as many tests mostly wait for a server."""
-    return min((os.cpu_count() or 1) + 1, 8)
+    """More than there are cores, as many tests mostly wait for a server."""
+    return min((os.cpu_count() or 1) + 2, 8)

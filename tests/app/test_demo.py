@@ -28,7 +28,7 @@ def test_a_second_demo_serves_the_same_cases_and_leaves_the_real_site_alone(stac
         link = wait_for(lambda: re.search(r"http\S+ticket=\S+", demo.log.read_text()), "a link")[0]
         with httpx.Client(follow_redirects=True, trust_env=False, timeout=120) as browser:
             overview = browser.get(link)
-            assert f"{len(first)} cases decided" in overview.text
+            assert f"{len(first)} cases screened" in overview.text
             assert "trained on simulated data" in overview.text
             wait_for(
                 lambda: "The night went well" in browser.get(overview.url).text, "a good night"

@@ -106,7 +106,7 @@ def long_history(site, folder):
         sending.begin(tx, [due], "test", {})
         sending.give_up(tx, due, f"The lab does not know {ZELDA.id}.")
     api = client(site, Role.OPERATOR)
-    for query in ("cases?search=quixo", f"verdicts?key={hers.key}", "cases?search=okonk"):
+    for query in ("cases?q=quixo", f"verdicts?key={hers.key}", "cases?q=okonk"):
         assert api.get(f"/api/v1/{query}").json()["items"]
     (site.spool / "killed").write_bytes(hers.paths[1].read_bytes()[:3000])
     return hers, other

@@ -45,6 +45,7 @@ def harness(tmp_path, pytestconfig):
 
 @pytest.mark.server
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_promises_hold_through_every_kind_of_fault(harness):
     result = harness()
     assert result["broken"] == {}
@@ -55,6 +56,7 @@ def test_the_promises_hold_through_every_kind_of_fault(harness):
 
 @pytest.mark.server
 @pytest.mark.slow
+@pytest.mark.long
 def test_replicas_and_a_machine_that_is_cut_off_lose_and_double_nothing(harness):
     program("weed")
     result = harness("--machines", "--cases=200")
@@ -64,6 +66,7 @@ def test_replicas_and_a_machine_that_is_cut_off_lose_and_double_nothing(harness)
 
 @pytest.mark.server
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_harness_fails_without_lease_recovery(harness):
     result = harness("--no-lease-recovery", "--only=poison-crash", "--cases=0", "--patience=5")
     assert {"Work resumes without a person", "Nothing acknowledged is lost"} <= set(

@@ -12,6 +12,7 @@ from tests.faults.over_limits import LIMITS
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_DATA")
+@pytest.mark.long
 def test_each_limit_refuses_under_a_memory_cap(tmp_path, pytestconfig):
     done = subprocess.run(
         [sys.executable, "-m", "tests.faults.over_limits", tmp_path],

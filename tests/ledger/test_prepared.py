@@ -43,9 +43,8 @@ def test_what_is_written_is_converted_and_a_failure_undoes_it_without_quoting_it
         assert dict(tx.execute(select(column_sets)).all()) == {"Doe": ["é"], "b": [1, {"x": None}]}
 
 
+@pytest.mark.parametrize("any_site", ["postgresql"], indirect=True)
 def test_a_connection_that_is_lost_means_try_again_and_is_not_used_again(any_site):
-    if any_site.ledger.engine.name == "sqlite":
-        pytest.skip("SQLite has no server to lose")
     with pytest.raises(RetryLater), any_site.ledger.write() as tx:
         tx.run(select(func.pg_terminate_backend(func.pg_backend_pid())))
     assert len(receive(any_site, specimen("S1"))) == 1

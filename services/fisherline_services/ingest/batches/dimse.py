@@ -96,12 +96,14 @@ class _Session:
     ) -> None:
         self._connect = connect
         self._link = connect()
+        self._is_dropped = False  # pynetdicom's thread may take a moment to notice
         self._pace = pace
         self._move_to = move_to
 
     def find(self, level: Level, query: Match) -> Matches:
-        if not self._link.is_established:  # some archives abort on a query that they do not know
-            self._link = self._connect()
+        # Some archives abort on a query that they do not know.
+        if self._is_dropped or not self._link.is_established:
+            self._link, self._is_dropped = self._connect(), False
         identifier = self._identifier(level, query)
         matches: dict[str, Match] = {}
         code = None
@@ -110,6 +112,7 @@ class _Session:
             if code in _PENDING:
                 values = found or Dataset()
                 add_match(matches, level, {name: as_text(values.get(name)) for name in query})
+        self._is_dropped = code is None
         if code != 0 and code not in _CUT_OFF and not (code and matches):
             raise RetryLater(_failure("C-FIND", code))
         return Matches(matches, said_cut_off=code != 0)
@@ -130,7 +133,7 @@ class _Session:
 
     def _identifier(self, level: Level, keys: Match) -> Dataset:
         self._pace.wait()
-        if not self._link.is_established:
+        if self._is_dropped or not self._link.is_established:
             raise RetryLater("The PACS dropped the association.")
         identifier = dataset(QueryRetrieveLevel=level.value, **keys)
         if not "".join(keys.values()).isascii():

@@ -16,7 +16,7 @@ class HashedNames:
     column: Column[str]
 
     def add(self, tx: Transaction, names: Iterable[str]) -> None:
-        rows = [{self.column.name: each} for each in sorted(map(_hashed, names))]
+        rows = [{str(self.column.name): each} for each in sorted(map(_hashed, names))]
         tx.insert_rows(self.column.table, rows, unless_present=True)
 
     def among(self, tx: Transaction, names: Iterable[str]) -> set[str]:
