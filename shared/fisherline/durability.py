@@ -10,12 +10,12 @@ def sync(path: Path | str, *, keep_cached: bool = True) -> None:
     try:
         os.fsync(descriptor)
         if not keep_cached:
-            write_out(descriptor, 0, 0)
+            write_out(descriptor)
     finally:
         os.close(descriptor)
 
 
-def write_out(descriptor: int, offset: int, length: int) -> None:
-    """Start the disk on what is not written yet, and free the memory of what is. 0 means all."""
+def write_out(descriptor: int) -> None:
+    """Start the disk on what is not written yet, and free the memory of what is."""
     if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, offset, length, os.POSIX_FADV_DONTNEED)
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)

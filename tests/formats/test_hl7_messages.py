@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 
+import hl7
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -351,3 +352,22 @@ def test_frames_are_whole_however_the_stream_is_cut(pairs, step):
 
 def test_a_frame_that_never_ended_does_not_swallow_the_next():
     assert Framer().feed(b"\x0bhalf" + framed(b"whole")) == [Frame(b"whole")]
+
+
+@given(st.text("ab|^~&", max_size=20))
+def test_fields_are_taken_apart_as_the_hl7_library_does(written):
+    def listed(part):
+        return [part] if isinstance(part, str) else part
+
+    text = f"MSH|^~\\&|A\rZZZ|{written}"
+    (ours,), theirs = read_segments(text.encode(), ["ZZZ"], "ascii"), hl7.parse(text)[1]
+    for number, field in enumerate(list(theirs)[1:], 1):
+        nested = [list(map(listed, listed(each))) for each in field]
+        assert ours.repetitions(number) == [tuple(part[0] for part in each) for each in nested]
+        assert ours.subcomponents(number) == tuple(nested[0][0])
+    assert ours.repetitions(len(theirs)) == []
+
+
+def test_a_repetition_with_no_components_is_read_whole():
+    (placed,) = orders_in(CLEAN.replace("P1^^^HOSP^MR", "P123~Q456"))
+    assert placed.patient.id == "P123"

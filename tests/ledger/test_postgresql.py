@@ -78,3 +78,12 @@ def test_a_restart_of_pgbouncer_undoes_the_open_transaction_only(open_site, post
         postgres.pooler.start()
     with site.ledger.read() as tx:
         assert tx.execute(text("SELECT count(*) FROM refusals_seen")).scalar() == 0
+
+
+def test_connections_that_died_while_idle_are_replaced_unnoticed(open_site, postgres):
+    site = open_site(pooled=True)
+    with site.ledger.read(), site.ledger.read(), site.ledger.read():
+        assert site.ledger.engine.pool.checkedout() == 3
+    postgres.pooler.kill()
+    postgres.pooler.start()
+    assert len(receive(site, specimen("S1"))) == 1

@@ -1,5 +1,6 @@
 """What both HTTP services share: tokens, errors, headers, the health check and the server."""
 
+import asyncio
 import socket
 import ssl
 import threading
@@ -16,6 +17,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException as AnyHttpError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from fisherline import NOTICE
 from fisherline.domain.roles import Caller, Role
@@ -35,6 +37,7 @@ RETRY_AFTER_SECONDS = 30
 DRAIN_SECONDS = 30
 MAX_HEAD_BYTES = 64 * 2**10  # of a request's address and headers
 MAX_CAUSES_TOLD = 10
+READ_BYTES = 2**20
 NO_TOKEN = "Send `Authorization: Bearer TOKEN`, with one from `fisherline token create`."
 
 HEADERS = {
@@ -215,6 +218,15 @@ class _WithHeaders:
         await self._app(scope, receive, send_with_headers)
 
 
+class _Protocol(H11Protocol):
+    """Not that of httptools, which has no limit on headers."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        # uvicorn stops and starts reading after each piece, and asyncio's are a quarter of this.
+        transport.max_size = READ_BYTES  # type: ignore[attr-defined]
+        super().connection_made(transport)
+
+
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -234,7 +246,7 @@ def http_server(
         config = uvicorn.Config(
             app,
             loop="asyncio",  # uvloop would accept connections behind the back of `HttpPort`
-            http="h11",  # httptools has no limit on headers
+            http=_Protocol,
             h11_max_incomplete_event_size=MAX_HEAD_BYTES,
             log_config=None,
             access_log=False,  # paths and queries may name patients

@@ -14,10 +14,10 @@ from fisherline.blobs.hashes import Hashes
 from fisherline.errors import disk_errors
 from fisherline.site import Site
 from fisherline_services.http.port import MAX_CONNECTIONS
+from fisherline_services.http.server import READ_BYTES
 from fisherline_services.ingest.multipart_files import BadBody, BodyFiles, BodyTooLarge
 
 REQUESTS_TAKEN_IN_AT_ONCE = 40
-_BYTES_A_HANDOVER = 2**19
 
 T = TypeVar("T")
 
@@ -92,7 +92,7 @@ class _Body:
 
     async def _more(self) -> tuple[list[bytes], bool]:
         chunks: list[bytes] = []
-        enough = self._received + _BYTES_A_HANDOVER
+        enough = self._received + READ_BYTES
         while self._received < enough:
             if not (chunk := await anext(self._stream, b"")):
                 return chunks, True

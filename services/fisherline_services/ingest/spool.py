@@ -1,12 +1,13 @@
 """Writing what arrives into the spool."""
 
+import fcntl
 import mmap
 import os
 import secrets
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from fisherline.blobs.hashes import Hasher, Hashes
@@ -49,6 +50,7 @@ class HashedFile:
             self._follower = _Follower()
         self._steps: deque[Future[None]] = deque()
         self._filled = self._blocks_written = 0
+        self._is_direct = False
 
     def write(self, piece: memoryview) -> bool:
         """True every few megabytes, which is often enough to look at the free space."""
@@ -68,6 +70,7 @@ class HashedFile:
     def hashes(self) -> Hashes:
         rest = self._follower.blocks[0][: self._filled]
         self._write_block()
+        write_out(self._descriptor)
         while self._steps:
             self._steps.popleft().result()
         self._hasher.update(rest)
@@ -80,11 +83,15 @@ class HashedFile:
         os.close(self._descriptor)
 
     def _write_block(self) -> None:
+        """The page cache costs more time than the disk, so it gets only a file's start and end."""
+        is_direct = bool(self._blocks_written) and self._filled == _BLOCK_BYTES
+        if is_direct != self._is_direct:
+            self._is_direct = is_direct
+            with suppress(OSError):  # not every file system has direct writes
+                fcntl.fcntl(self._descriptor, fcntl.F_SETFL, os.O_DIRECT if is_direct else 0)
         left = self._follower.blocks[0][: self._filled]
         while left:
             left = left[os.write(self._descriptor, left) :]
-        if self._blocks_written or self._filled == _BLOCK_BYTES:
-            write_out(self._descriptor, self._blocks_written * _BLOCK_BYTES, self._filled)
         self._filled, self._blocks_written = 0, self._blocks_written + 1
 
 

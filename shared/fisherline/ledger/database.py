@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from fisherline.errors import FisherlineError, NoLedger, RetryLater, disk_errors
-from fisherline.ledger import migrations
+from fisherline.ledger import migrations, prepared
 from fisherline.ledger.transaction import Transaction
 
 LOCK_WAIT_SECONDS = 60
@@ -126,8 +126,7 @@ class Ledger:
     @contextmanager
     def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
         try:
-            with self.engine.begin() as connection:
-                connection.exec_driver_sql(connection.info.get("begin", sqlite_begin))
+            with self._begun(sqlite_begin) as connection, connection.begin():
                 yield Transaction(connection, self.clock(), self._close_after_days)
         except PoolTimeout as error:
             raise RetryLater("The ledger is busy. Try again shortly.") from error
@@ -142,6 +141,20 @@ class Ledger:
                     f"The ledger {self.engine.url.database} is damaged: {cause}. Restore a backup."
                 ) from error
             raise
+
+    def _begun(self, sqlite_begin: str, *, may_be_stale: bool = True) -> Connection:
+        """BEGIN also shows whether a pooled connection still works, which saves a round trip."""
+        connection = self.engine.connect()
+        try:
+            prepared.run_text(connection, connection.info.get("begin", sqlite_begin))
+        except BaseException:
+            is_lost = connection.invalidated
+            connection.close()
+            if not (is_lost and may_be_stale):
+                raise
+            self.engine.dispose()
+            return self._begun(sqlite_begin, may_be_stale=False)
+        return connection
 
     def _end_stalled_writers(self) -> None:
         """One that stops amid a batch of statements is not idle, so no time-out ends it."""
@@ -170,9 +183,7 @@ def _engine(address: str | URL) -> Engine:
     if url.get_backend_name() in ("postgresql", "postgres"):
         url = url.set(drivername="postgresql+psycopg", query={**_POSTGRESQL, **url.query})
         # `Ledger` sends the BEGIN, so that the settings go in the same message.
-        engine = create_engine(
-            url, pool_pre_ping=True, connect_args={"autocommit": True}, **options
-        )
+        engine = create_engine(url, connect_args={"autocommit": True}, **options)
         event.listen(engine, "connect", _configure_postgresql)
         return engine
     if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):

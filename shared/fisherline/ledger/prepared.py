@@ -27,17 +27,21 @@ def run(connection: Connection, statement: Statement, values: Values) -> Sequenc
         result = connection.execute(statement, values)
         return result.all() if result.returns_rows else []
     plan = _plan(connection.dialect, statement, tuple(values), tuple(lengths))
-    return on_cursor(connection, plan.execute, values)  # type: ignore[no-any-return]
+    return _on_cursor(connection, plan.execute, values)  # type: ignore[no-any-return]
 
 
 def run_many(connection: Connection, statement: Statement, rows: Sequence[Values]) -> None:
     """Once for each row. They have the same names, and none for an IN."""
     if rows:
         plan = _plan(connection.dialect, statement, tuple(rows[0]), ())
-        on_cursor(connection, plan.execute_many, rows)
+        _on_cursor(connection, plan.execute_many, rows)
 
 
-def on_cursor(connection: Connection, work: Callable[[Any, Any], Any], argument: Any) -> Any:
+def run_text(connection: Connection, sql: str) -> None:
+    _on_cursor(connection, lambda cursor, text: cursor.execute(text), sql)
+
+
+def _on_cursor(connection: Connection, work: Callable[[Any, Any], Any], argument: Any) -> Any:
     """Raises what SQLAlchemy would, and like it gives up a connection that is lost."""
     dialect, pooled = connection.dialect, connection.connection
     try:

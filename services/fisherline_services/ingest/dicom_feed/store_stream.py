@@ -2,24 +2,26 @@
 
 pynetdicom reads 4 kB at a time, copies each PDU several times, holds a PDU of any length in
 memory, and polls between messages. Here a data set goes from the socket to its consumer through
-one small buffer (PS3.8 9.3.5 and annex E).
+one buffer (PS3.8 9.3.5 and annex E).
 """
 
+import mmap
 import socket
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pynetdicom.association import Association
+from pynetdicom.transport import AssociationSocket
 
 from fisherline.logs import log
 from fisherline_services.ingest.dicom_feed.store_messages import Answer, StoreRequest, store_request
 
 MAX_MESSAGE_BYTES = 2**20  # of anything but the data set of a C-STORE
 
-_BUFFER_BYTES = 2**18
+_BUFFER_BYTES = 2**20
 _PDU_HEAD, _FRAGMENT_HEAD = Struct(">BxL"), Struct(">LBB")
 _P_DATA = 4
 _COMMAND, _LAST = 1, 2  # the bits of a fragment's control byte
@@ -42,7 +44,19 @@ def divert_stores(association: Association, store: Store) -> None:
     """Call this when the connection opens. Its socket's time-out limits every wait."""
     transport = association.dul.socket
     assert transport and transport.socket
-    transport.recv = _Stream(association, transport.socket, store).recv  # type: ignore[method-assign,assignment]
+    transport.__class__ = _Transport
+    cast(_Transport, transport).stream = _Stream(association, transport.socket, store)
+
+
+class _Transport(AssociationSocket):
+    stream: "_Stream"
+
+    @property
+    def ready(self) -> bool:
+        return bool(self.stream.ahead) or super().ready
+
+    def recv(self, nr_bytes: int) -> bytearray:
+        return self.stream.recv(nr_bytes)
 
 
 class _Stream:
@@ -50,10 +64,10 @@ class _Stream:
         self._association = association
         self._connection = connection
         self._store = store
-        self._buffer = memoryview(bytearray(_BUFFER_BYTES))
+        self._buffer = memoryview(mmap.mmap(-1, _BUFFER_BYTES, mmap.MAP_PRIVATE))
         self._passed_on = bytearray()  # the rest of the PDU that pynetdicom is reading
         self._left_in_pdu = 0
-        self._ahead = b""  # read with the last fragment, and not used yet
+        self.ahead = self._buffer[:0]  # received, and not used yet
 
     def recv(self, count: int) -> bytearray:
         """What pynetdicom reads. Nothing means that the connection has ended."""
@@ -118,13 +132,13 @@ class _Stream:
     def _pieces(self, fragment: _Fragment) -> Iterator[memoryview]:
         """The command or data set that begins with this fragment."""
         while True:
+            left = fragment.length
+            while left:
+                piece = self._take(left)
+                left -= len(piece)
+                yield piece
             if fragment.control & _LAST:
-                yield from self._received(fragment.length)
                 return
-            # Another must follow, so its heads are read with this one. Any more might belong to
-            # a message for pynetdicom, which looks only at the socket.
-            heads = _FRAGMENT_HEAD.size + (0 if self._left_in_pdu else _PDU_HEAD.size)
-            yield from self._received(fragment.length, heads)
             fragment = self._continuation(fragment.context_id, fragment.control & _COMMAND)
 
     def _whole(self, first: _Fragment) -> bytes:
@@ -136,25 +150,24 @@ class _Stream:
         return bytes(message)
 
     def _read(self, count: int) -> bytes:
-        found, self._ahead = self._ahead[:count], self._ahead[count:]
-        if len(found) == count:
-            return found
-        return found + b"".join(map(bytes, self._received(count - len(found))))
+        found = bytearray()
+        while len(found) < count:
+            found += self._take(count - len(found))
+        return bytes(found)
 
-    def _received(self, count: int, ahead: int = 0) -> Iterator[memoryview]:
-        while count:
+    def _take(self, most: int) -> memoryview:
+        """Valid until the next call. One read of the socket takes all that has arrived."""
+        if not self.ahead:
             try:
-                got = self._connection.recv_into(self._buffer, min(count + ahead, _BUFFER_BYTES))
+                self.ahead = self._buffer[: self._connection.recv_into(self._buffer)]
             except TimeoutError as error:
                 raise ConnectionLost("the peer was silent for too long") from error
             except OSError as error:
                 raise ConnectionLost from error
-            if not got:
+            if not self.ahead:
                 raise ConnectionLost
-            if got > count:
-                got, self._ahead = count, bytes(self._buffer[count:got])
-            count -= got
-            yield self._buffer[:got]
+        piece, self.ahead = self.ahead[:most], self.ahead[most:]
+        return piece
 
     @cached_property
     def _transfer_syntaxes(self) -> dict[int | None, str]:

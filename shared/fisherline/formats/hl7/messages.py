@@ -1,7 +1,8 @@
 """HL7 v2 messages: bytes to segments, and values to bytes.
 
-The `hl7` library takes segments apart. Escapes are done here, since the library writes invalid
-ones for control characters, and reads hexadecimal ones as Latin-1 whatever the message declares.
+Only the fields that are asked for are taken apart. The `hl7` library spends a fifth of an order's
+time on all the others, writes invalid escapes for control characters, and reads hexadecimal ones
+as Latin-1 whatever the message declares.
 """
 
 import re
@@ -11,9 +12,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import IntEnum
 from itertools import pairwise
-from typing import Any
-
-import hl7
 
 from fisherline.domain.reasons import Code, Reason
 from fisherline.errors import Refused
@@ -90,30 +88,34 @@ class Header:
 @dataclass(frozen=True, slots=True)
 class Segment:
     name: str
-    _fields: list[Any]
+    _fields: list[str]
     _delimiters: str
     _encoding: str
 
     def repetitions(self, number: int) -> list[tuple[str, ...]]:
         """The components of each repetition of a field: of each, its first subcomponent."""
-        found = []
-        for repetition in self._fields[number] if number < len(self._fields) else ():
-            is_plain = isinstance(repetition, str)
-            written = [repetition] if is_plain else [next(iter(each), "") for each in repetition]
-            found.append(tuple(self._value(each, number) for each in written))
-        return found
+        below = self._delimiters[4]
+        return [
+            tuple(self._value(each.partition(below)[0], number) for each in written)
+            for written in self._written(number)
+        ]
 
     def components(self, number: int) -> tuple[str, ...]:
         return next(iter(self.repetitions(number)), ())
 
     def subcomponents(self, number: int) -> tuple[str, ...]:
         """Those of a field's first component."""
-        repetition = self._fields[number][0] if number < len(self._fields) else ""
-        written = [repetition] if isinstance(repetition, str) else next(iter(repetition), ())
-        return tuple(self._value(each, number) for each in written)
+        first = next(iter(self._written(number)), [""])[0]
+        return tuple(self._value(each, number) for each in first.split(self._delimiters[4]))
 
     def text(self, number: int, component: int = 1) -> str:
         return component_of(self.components(number), component)
+
+    def _written(self, number: int) -> list[list[str]]:
+        if number >= len(self._fields):
+            return []
+        repetitions = self._fields[number].split(self._delimiters[2])
+        return [each.split(self._delimiters[1]) for each in repetitions]
 
     def _value(self, written: str, number: int) -> str:
         if len(written) > MAX_VALUE_CHARACTERS:
@@ -189,10 +191,9 @@ def read_segments(
     if sum(map(len, lines)) > MAX_READ_CHARACTERS:
         cause = f"Its patients and orders take over {MAX_READ_CHARACTERS:,} characters. Split it."
         raise Unacceptable(Condition.DATA_TYPE_ERROR, cause)
-    parsed = hl7.parse("\r".join([f"MSH{header.delimiters}{header.delimiters[0]}", *lines]))
-    fields = iter(list(parsed)[1:])
+    fields = (line.split(header.delimiters[0]) for line in lines)
     return [
-        Segment(name, list(next(fields)) if name in wanted else [], header.delimiters, encoding)
+        Segment(name, next(fields) if name in wanted else [], header.delimiters, encoding)
         for line in every[1:]
         if (name := line[:3]) in wanted or name in landmarks
     ]

@@ -2,15 +2,21 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import Row, bindparam, insert, select, update
 
 from fisherline.domain.roles import Caller, Role
 from fisherline.errors import FisherlineError
 from fisherline.ledger.schema.operations import tokens
 from fisherline.ledger.transaction import Transaction
+
+_VALID = select(tokens).where(tokens.c.revoked_at.is_(None))
+_BY_HASH = _VALID.where(tokens.c.sha256 == bindparam("hash"))
+_BY_ID = _VALID.where(tokens.c.id == bindparam("token_id"))
 
 
 class TokenExpired(FisherlineError):
@@ -35,11 +41,11 @@ def create(tx: Transaction, role: Role, name: str = "", expires_at: float | None
 
 
 def holder(tx: Transaction, token: str) -> Caller | None:
-    return _valid(tx, tokens.c.sha256 == digest(token))
+    return _holder(tx, tx.run(_BY_HASH, hash=digest(token)))
 
 
 def holder_by_id(tx: Transaction, token_id: int) -> Caller | None:
-    return _valid(tx, tokens.c.id == token_id)
+    return _holder(tx, tx.run(_BY_ID, token_id=token_id))
 
 
 def every_token(tx: Transaction) -> list[Token]:
@@ -62,10 +68,10 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
-def _valid(tx: Transaction, which: ColumnElement[bool]) -> Caller | None:
-    row = tx.execute(select(tokens).where(which, tokens.c.revoked_at.is_(None))).one_or_none()
-    if row is None:
+def _holder(tx: Transaction, found: Sequence[Row[*tuple[Any, ...]]]) -> Caller | None:
+    if not found:
         return None
+    (row,) = found
     if row.expires_at is not None and row.expires_at <= tx.now:
         expiry = datetime.fromtimestamp(row.expires_at, UTC)
         raise TokenExpired(
