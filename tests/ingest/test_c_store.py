@@ -305,6 +305,22 @@ def test_fragments_may_be_cut_and_packed_in_any_way(open_port, study):
     assert len(input_rows(port.site)) == 1
 
 
+def test_messages_that_come_in_one_piece_with_an_image_are_answered(open_port, study):
+    port, (command, data) = open_port(), store_message(study.paths[0])
+    asking = dataset(
+        AffectedSOPClassUID="1.2.840.10008.1.1",
+        CommandField=0x30,
+        MessageID=8,
+        CommandDataSetType=0x101,
+    )
+    asked = p_data((3, encode(asking, True, True)))
+    with port.by_hand() as connection, connection.makefile("rb") as stream:
+        connection.sendall(p_data((3, command), (2, data)) + asked + asked)
+        answers = [stream.read(struct.unpack(">2xL", stream.read(6))[0]) for _ in range(3)]
+    answered = [decode(BytesIO(each[6:]), True, True).MessageIDBeingRespondedTo for each in answers]
+    assert answered == [7, 8, 8]
+
+
 @pytest.mark.parametrize(
     "ending",
     [
