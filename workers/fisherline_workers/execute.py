@@ -20,7 +20,7 @@ from fisherline.ledger.screening.verdicts import Result
 from fisherline.ledger.transaction import Transaction
 from fisherline.logs import log
 from fisherline.site import Site
-from fisherline.upkeep.erasure import delete_late_pictures
+from fisherline.upkeep.deleting import delete_late_pictures
 from fisherline.upkeep.ownership import require_own_store
 from fisherline_workers import threads
 from fisherline_workers.pipeline import Pipeline

@@ -4,7 +4,6 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain
@@ -17,11 +16,9 @@ from fisherline.blobs.store import MissingBlob
 from fisherline.domain.cases import Kind, Submission
 from fisherline.domain.lifecycle import State
 from fisherline.domain.verdicts import Outcome
-from fisherline.errors import FisherlineError, NotFound, RetryLater, disk_errors
+from fisherline.errors import FisherlineError, RetryLater, disk_errors
 from fisherline.formats.sources import Found, Options, discover
 from fisherline.ledger.access import audit
-from fisherline.ledger.erasure.people import Wanted
-from fisherline.ledger.erasure.traces import Place
 from fisherline.ledger.reporting import outbox
 from fisherline.ledger.screening import models, one_off, workers
 from fisherline.ledger.screening.one_off import Status
@@ -29,7 +26,6 @@ from fisherline.logs import configure_logs, configure_own_logs
 from fisherline.model_file import Model, read_model
 from fisherline.settings import Settings
 from fisherline.site import Site
-from fisherline.upkeep import erasure
 from fisherline_services.app.screen_account import problems_of
 from fisherline_services.app.screen_folder import OWN_LEDGER, claimed, names_a_site
 from fisherline_services.app.screen_outlines import OutlinesFolder, unfit_masks
@@ -117,26 +113,10 @@ def screen_paths(
         with site.ledger.read() as tx:
             reported = sorted(feed.cases) if deliver else one_off.every_case(tx, own_name)
         problems = problems_of(site, feed, folder, reported, verdicts_before)
-        outcomes = _write(site, paths, out, reported, feed.cases, problems)
+        outcomes = write_results(site, paths, out, reported, feed.cases, problems)
     news = [each for each in problems if not each.is_earlier]
     succeeded = bool(feed.cases) and not failed and not any(each.fate.is_failure for each in news)
     return Summary(outcomes, news, len(reported) - len(feed.cases), succeeded, bool(own_name))
-
-
-@contextmanager
-def erasing_outputs(site: Site, out: Path, own_name: str, wanted: Wanted) -> Iterator[None]:
-    """For a block that erases a patient: the outputs are then written again from the ledger."""
-    with claimed(out, print) as folder:
-        with suppress(NotFound):  # the last try may have been cut short
-            traces = erasure.preview(site, wanted)[1].traces
-            folder.forget(lambda text: traces.occur_in(text, Place.FILE_NAME))
-        try:
-            yield
-        finally:
-            with site.ledger.read() as tx:
-                left, verdicts_before = one_off.every_case(tx, own_name), outbox.latest_verdict(tx)
-            problems = problems_of(site, NamedPaths(site, own_name), folder, left, verdicts_before)
-            _write(site, (), out, left, (), problems)
 
 
 def _screen(
@@ -250,7 +230,7 @@ def _mover(site: Site, pool: Runner, say: Callable[[str], None]) -> Callable[[in
     return keep_moving
 
 
-def _write(
+def write_results(
     site: Site,
     paths: Sequence[Path],
     out: Path,

@@ -1,9 +1,11 @@
 """Deleting the blobs that the ledger has let go, in steps that may be repeated or killed."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import accumulate
 
 from fisherline.blobs.store import MissingBlob
+from fisherline.ledger.screening import runs
+from fisherline.ledger.screening.verdicts import Result
 from fisherline.ledger.storage import blob_references, deletions, table_blobs
 from fisherline.site import Site
 
@@ -42,6 +44,16 @@ def _delete_some(site: Site, due: list[str]) -> int:
     with site.ledger.write() as tx:
         deletions.finish_deleting(tx, deleted, since)
     return len(deleted)
+
+
+def delete_late_pictures(site: Site, results: Mapping[int, Result]) -> None:
+    """For a worker whose results, by run, were not all taken: a case may have been erased."""
+    with site.ledger.write() as tx:
+        gone = runs.erased(tx, results)
+        pictures = {name for run_id in gone for name in results[run_id].screening.pictures}
+        deletions.add_at_once(tx, pictures)
+    if pictures:
+        sum(delete_due(site))
 
 
 def repack(site: Site, blobs: Collection[str]) -> None:

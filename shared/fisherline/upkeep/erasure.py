@@ -4,7 +4,7 @@ A patient's blobs then go at once, and the database's files are written anew. Th
 anywhere, and the next erasure finishes it.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from fisherline.errors import NotNow
 from fisherline.ledger.access import audit
@@ -14,8 +14,6 @@ from fisherline.ledger.erasure.account import Account, account
 from fisherline.ledger.erasure.people import Wanted
 from fisherline.ledger.erasure.scope import Scope
 from fisherline.ledger.feeds import hashed_names
-from fisherline.ledger.screening import runs
-from fisherline.ledger.screening.verdicts import Result
 from fisherline.ledger.storage import blob_references, deletions, expiry
 from fisherline.site import Site
 from fisherline.upkeep import ownership
@@ -97,16 +95,6 @@ def expire(site: Site, case_ids: Collection[int], cutoff: float) -> set[int]:
             audit.record(tx, Actor("retention"), "expire cases", case_ids=real)
     repack(site, _tables_of(found))
     return set(found.cases)
-
-
-def delete_late_pictures(site: Site, results: Mapping[int, Result]) -> None:
-    """For a worker whose results, by run, were not all taken: a case may have been erased."""
-    with site.ledger.write() as tx:
-        gone = runs.erased(tx, results)
-        pictures = {name for run_id in gone for name in results[run_id].screening.pictures}
-        deletions.add_at_once(tx, pictures)
-    if pictures:
-        sum(delete_due(site))
 
 
 def _tables_of(found: Scope) -> set[str]:

@@ -40,7 +40,7 @@ def erase(
     """
     from fisherline.ledger.erasure.people import Wanted
     from fisherline.upkeep import erasure
-    from fisherline_services.app.screen import erasing_outputs
+    from fisherline_services.app.screen_erasure import erasing_outputs
     from fisherline_services.app.screen_folder import out_of
     from fisherline_services.app.terminal_user import command_line_actor, printable
     from fisherline_services.cli.output.erasure import print_account
