@@ -3,7 +3,8 @@
 A case never becomes another person's. Each other patient's inputs get a new case.
 """
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 from fisherline.domain.arrivals import Standing
 from fisherline.domain.cases import Format, Patient
@@ -130,14 +131,17 @@ class _Kept:
     def __init__(self, rows: Iterable[InputRow] = ()) -> None:
         self.rows: dict[int, InputRow] = {}  # by number
         self._named: dict[str, InputRow] = {}
-        self._tables: list[tuple[InputRow, Traits]] = []
+        self._tables: dict[int, Traits] = {}
+        self._filed: defaultdict[Hashable, set[int]] = defaultdict(set)  # numbers of tables
         for row in rows:
             self.add(row)
 
     def add(self, row: InputRow) -> None:
         self.rows[row.number] = self._named[row.name] = row
         if row.format == Format.CELLS:
-            self._tables.append((row, _traits(row)))
+            self._tables[row.number] = traits = _traits(row)
+            for mark in (*traits.filed_under(), ("name", row.name)):
+                self._filed[mark].add(row.number)
 
     def rivals_of(self, new: InputRow) -> list[InputRow]:
         """Those that it cannot be pooled with. The tables of other images are not among them."""
@@ -145,14 +149,21 @@ class _Kept:
         if new.format != Format.CELLS:
             named = (self._named.get(name) for name in {new.name, *held_against})
             return [old for old in named if old and old.number in self.rows]
-        related: dict[Relation, list[InputRow]] = {relation: [] for relation in Relation}
         traits = _traits(new)
-        for old, theirs in (each for each in self._tables if each[0].number in self.rows):
+
+        def relation_to(old: InputRow) -> Relation:
+            if old.standing == Standing.CURRENT and old.name in held_against:
+                return Relation.VERSIONS
             together = (old.feed, old.received_at) == (new.feed, new.received_at)
-            relation = traits.relation_to(theirs, sent_together=together)
-            is_version = old.standing == Standing.CURRENT and old.name in held_against
-            related[Relation.VERSIONS if is_version else relation].append(old)
-        return related[Relation.VERSIONS] or related[Relation.UNKNOWN]
+            return traits.relation_to(self._tables[old.number], sent_together=together)
+
+        def among(numbers: Iterable[int], relation: Relation) -> list[InputRow]:
+            kept = filter(None, map(self.rows.get, numbers))
+            return [old for old in kept if relation_to(old) is relation]
+
+        marks = (*traits.versions_filed_under(), *(("name", name) for name in held_against))
+        alike = {number for mark in marks for number in self._filed.get(mark, ())}
+        return among(alike, Relation.VERSIONS) or among(self._tables, Relation.UNKNOWN)
 
 
 def _traits(table: InputRow) -> Traits:
