@@ -7,7 +7,7 @@ from fisherline.domain.reasons import Reason
 
 
 class FisherlineError(Exception):
-    """Something a user can mend. The message gives the cause and the remedy.
+    """Something a user can fix. The message gives the cause and the remedy.
 
     It may name files and patients, so it goes to the terminal and the ledger, never to a log.
     """
@@ -34,7 +34,7 @@ class Unrelated(Refused):
 
 
 class RetryLater(FisherlineError):
-    """Nothing is wrong with the input: a disk is full or a peer is away.
+    """Nothing is wrong with the input: a disk is full or a peer is unreachable.
 
     Its message is logged, so it must name no patient, case or input file.
     """

@@ -87,7 +87,7 @@ class Site:
             yield Path(folder.name)
 
     def register_model(self, model: Model) -> None:
-        """Doing so again writes nothing, unless the stored file needs mending."""
+        """Doing so again writes nothing, unless the stored file is damaged."""
         self.describe_models()
         with self.ledger.read() as tx:
             is_known = any(each.sha256 == model.sha256 for each in models.listing(tx))
@@ -116,7 +116,7 @@ class Site:
         if model is None or model.sha256 != sha256:
             raise FisherlineError(
                 f"Model {sha256[:12]} is missing from the blob store or damaged. Every service must"
-                " use the same store. Register the model's file again to mend it."
+                " use the same store. Register the model's file again to replace it."
             )
         return model
 

@@ -59,7 +59,7 @@ def test_a_sound_site_has_nothing_to_mend_and_no_report_is_sent(
     blobs = list(site.blobs.listing())
     output = run("doctor")
     assert "passes its self-test" in output and "answers C-ECHO" in output
-    assert output.count("ok    destination") == 4 and output.endswith("Nothing to mend.\n")
+    assert output.count("ok    destination") == 4 and output.endswith("No problems found.\n")
     assert not (pacs.received or lab.received or list((tmp_path / "out").iterdir()))
     assert [each.method for each in web.received] == ["OPTIONS"]
     assert list(site.blobs.listing()) == blobs

@@ -1,5 +1,6 @@
 """The two runners, and the services as processes."""
 
+from fisherline.ledger.screening import workers
 from fisherline_workers.simulate.mammograms import simulate_study
 from fisherline_workers.simulate.specimens import simulate_cell_table
 from tests.support.sites import activate
@@ -50,3 +51,5 @@ def test_serve_takes_an_upload_to_a_verdict_and_stops_cleanly(stack, tmp_path, t
     wait_for(lambda: len(stack.verdicts()) == 3, "three verdicts")
     assert stack.verdicts(key=study.uid)[0]["missing_views"] == ["R MLO", "L MLO"]
     assert service.stop() == 0
+    with stack.site.ledger.read() as tx:
+        assert not workers.alive(tx)

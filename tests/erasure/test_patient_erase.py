@@ -166,7 +166,7 @@ def test_without_yes_it_shows_what_would_go_and_changes_nothing(site, tmp_path):
     said = command(site, "patient", "erase", FORMER_ID)
 
     assert (rows(site), stored(site), list(site.spool.iterdir())) == before
-    assert hers.key in said and "SP-88123" in said and "Quixotry Zeldamaria" in said
+    assert hers.key in said and "SP-88123" in said and "Quixotry, Zeldamaria" in said
     assert "--yes" in said and OLGA.id not in said
 
 

@@ -169,7 +169,7 @@ def test_a_task_that_hangs_or_fails_unforeseen_shows_without_its_words(tmp_path)
             page = client(site, Role.READER).get("/").text
         finally:
             released.set()
-    assert "has not moved" in page and "KeyError" in page
+    assert "has made no progress" in page and "KeyError" in page
     assert "Jane" not in page and "“rests”" not in page
 
 

@@ -4,13 +4,13 @@ import logging
 import os
 import time
 from collections.abc import Collection
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import Connection
 from typing import Self
 
 from fisherline.domain.cases import Kind
 from fisherline.errors import FisherlineError, RetryLater
-from fisherline.ledger.screening import runs
+from fisherline.ledger.screening import runs, workers
 from fisherline.logs import configure_logs, log
 from fisherline.settings import Settings
 from fisherline.site import Site
@@ -52,6 +52,9 @@ class LocalPool:
             member.stop(at_once=error_type is not None)
         for member in self._members:
             member.process.join()
+        if names := [worker_name("local", str(each.process.pid)) for each in self._members]:
+            with suppress(RetryLater), self._site.ledger.write() as tx:
+                workers.forget(tx, names)
 
     def expect(self, kind: Kind) -> None:
         """Have the process on standby import what cases of this kind need."""

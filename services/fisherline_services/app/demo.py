@@ -1,6 +1,7 @@
 """The demo: simulated inputs of both kinds, through the real `screen`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,8 @@ def run_demo(out: Path, say: Callable[[str], None], progress: Progress) -> Summa
         )
         train_from([diagnosed], "carcinoma", NUCLEUS_PX).model.write(out / MODEL)
         (out / MODEL).chmod(0o600)
-    return screen_paths(inputs, out, [out / MODEL], Options(), demo_settings(out), progress)
+    summary = screen_paths(inputs, out, [out / MODEL], Options(), demo_settings(out), progress)
+    return replace(summary, is_one_off=False)  # its site has no other cases to tell it apart from
 
 
 def _claim(out: Path) -> None:

@@ -62,10 +62,10 @@ class Pulse:
             return ""
         now = time.monotonic()
         if (late := now - progress.expected_at) > self._settings.grace_seconds:
-            return f"It has not moved for {duration(late)}. Restart its service."
+            return f"It has made no progress for {duration(late)}. Restart its service."
         since, error = progress.failure or (now, None)
         if now - since < self._every_seconds:
             return ""
         if isinstance(error, RetryLater):  # any other error may quote a patient
             return str(error)
-        return f"It keeps ending in {type(error).__name__}. The service's log has the stack."
+        return f"It keeps failing with {type(error).__name__}. The service's log has the stack."

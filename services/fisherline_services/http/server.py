@@ -132,7 +132,7 @@ def new_app(
     app.state.wrong_tokens = WrongTokens(site.ledger.clock)
     _explain_errors(app, error_page)
 
-    @app.get("/healthz", summary="200 while the ledger answers, otherwise 503")
+    @app.get("/healthz", summary="200 while the database answers, otherwise 503")
     def healthz() -> dict[str, str]:
         with site.ledger.read() as tx:
             models.live(tx)
@@ -182,13 +182,13 @@ def _explain_errors(app: FastAPI, error_page: ErrorPage | None) -> None:
 
     @app.exception_handler(RetryLater)
     def come_back_later(request: Request, error: RetryLater) -> Response:
-        log.warning("request turned away", error=error)
+        log.warning("request rejected for now", error=error)
         cause = "The service cannot do this just now, and its log says why. Try again."
         return answer(request, 503, cause, {"Retry-After": str(RETRY_AFTER_SECONDS)})
 
     @app.exception_handler(Exception)
     def broke_down(request: Request, _: Exception) -> Response:
-        return answer(request, 500, "The service broke down on this request. Its log says where.")
+        return answer(request, 500, "The service met an internal error. See its log.")
 
 
 def _cause(error: Mapping[str, Any]) -> str:

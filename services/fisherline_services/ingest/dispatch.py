@@ -73,7 +73,7 @@ class Dispatcher:
         return frozen == CASES_FROZEN_AT_ONCE
 
     def _workers_could_renew(self) -> bool:
-        """No lease can be renewed while the ledger is away, so then a lapse proves nothing."""
+        """No lease can be renewed while the database is unreachable, so a lapse proves nothing."""
         now = time.monotonic()
         if now - self._answered_at > self._lease_seconds / 2:
             self._back_at = now

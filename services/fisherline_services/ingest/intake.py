@@ -43,9 +43,9 @@ class FileHandling(Enum):
 class Intake:
     """An input is on disk and in the ledger before its receipt is given.
 
-    Raises `RetryLater` when the disk is nearly full or the ledger is away. Sending again is always
-    safe, as the same content changes nothing. `hashes` has those of files that were hashed as they
-    arrived. `Evidence` and `IntakeOptions` explain the other options.
+    Raises `RetryLater` when the disk is nearly full or the database is unreachable. Sending again
+    is always safe, as the same content changes nothing. `hashes` has those of files that were
+    hashed as they arrived. `Evidence` and `IntakeOptions` explain the other options.
     """
 
     def __init__(

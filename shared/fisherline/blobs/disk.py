@@ -88,7 +88,7 @@ class DiskBlobs:
 
     @contextmanager
     def _draft(self, name: str, *, keep_cached: bool = True) -> Iterator[Path]:
-        """A path to fill, which then becomes the blob in one step. It also mends a damaged one."""
+        """A path to fill, which then becomes the blob in one step. It also fixes a damaged one."""
         draft, path = self._spool / secrets.token_hex(16), self._location(name)
         folder = self._folder(name[:2])
         with disk_errors(self._root):

@@ -24,7 +24,7 @@ from fisherline.settings.storage import StorageSettings
 # The specimens of a table are slices of one blob, and are read in no particular order.
 BLOCK_BYTES = 4 * 2**20
 BLOCKS_KEPT = 10
-BLOCK_LIFE_SECONDS = 60  # so that a blob which was damaged is read again once it is mended
+BLOCK_LIFE_SECONDS = 60  # so that a blob which was damaged is read again once it is fixed
 _UPLOAD = TransferConfig(
     multipart_threshold=128 * 2**20, multipart_chunksize=32 * 2**20, use_threads=False
 )

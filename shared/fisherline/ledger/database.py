@@ -129,13 +129,13 @@ class Ledger:
             with self._begun(sqlite_begin) as connection, connection.begin():
                 yield Transaction(connection, self.clock(), self._close_after_days)
         except PoolTimeout as error:
-            raise RetryLater("The ledger is busy. Try again shortly.") from error
+            raise RetryLater("The database is busy. Try again shortly.") from error
         except DBAPIError as error:
             cause = str(error.orig).partition("\n")[0]
             if getattr(error.orig, "sqlstate", None) == _LOCK_NOT_AVAILABLE:
                 self._end_stalled_writers()
             if isinstance(error, OperationalError | InterfaceError) or error.connection_invalidated:
-                raise RetryLater(f"The ledger cannot be used just now ({cause}).") from error
+                raise RetryLater(f"The database cannot be used just now ({cause}).") from error
             if type(error.orig) is sqlite3.DatabaseError:
                 raise FisherlineError(
                     f"The ledger {self.engine.url.database} is damaged: {cause}. Restore a backup."

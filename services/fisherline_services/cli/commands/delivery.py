@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 MAX_LETTERS_LISTED = 10_000
 _FIRST_DAY, _LAST_DAY = date(1900, 1, 1), date(9998, 12, 31)
 
-delivery = group("delivery", "See and steer the reports on their way to destinations.")
+delivery = group("delivery", "See and manage the reports on their way to destinations.")
 
 _Name = Annotated[str, typer.Argument(help="The destination, as the settings name it.")]
 _Numbers = Annotated[

@@ -22,6 +22,6 @@ def doctor(config: Config = None) -> None:
     for subject, grade, words in examine(open_site(config)):
         print(f"{grade:5} {subject}: {printable(words)}", flush=True)
         wrong += grade is Grade.WRONG
-    print(f"\nTo mend: {wrong}." if wrong else "\nNothing to mend.")
+    print(f"\nProblems found: {wrong}." if wrong else "\nNo problems found.")
     if wrong:
         raise typer.Exit(1)

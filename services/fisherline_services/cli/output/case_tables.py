@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 
 from fisherline.domain.cases import Patient
+from fisherline.domain.patients import names
 from fisherline.domain.verdicts import Verdict
 from fisherline.ledger.browsing.case_details import Case, CaseDetails, Received
 from fisherline.ledger.browsing.search import MAX_MATCHES
@@ -81,7 +82,7 @@ def _input_line(each: Received) -> tuple[object, ...]:
 
 
 def _person(patient: Patient) -> str:
-    return f"{patient.id} {patient.name}".strip()
+    return f"{patient.id} {names.shown(patient.name)}".strip()
 
 
 def _section(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

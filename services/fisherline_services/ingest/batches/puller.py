@@ -33,7 +33,7 @@ def configured_pacs(site: Site) -> Pacs:
 
 
 def try_pacs(site: Site) -> None:
-    """Raises RetryLater, saying what to mend, unless the PACS answers a query."""
+    """Raises RetryLater, saying what to fix, unless the PACS answers a query."""
     _try(configured_pacs(site))
 
 

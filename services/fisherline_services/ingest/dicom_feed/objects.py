@@ -43,7 +43,7 @@ def store(
     try:
         return _store(site, request, data_set, pulled, urgent)
     except RetryLater as error:
-        log.warning("object turned away", error=error)
+        log.warning("object rejected for now", error=error)
         return Answer(Status.OUT_OF_RESOURCES, "Cannot store just now. Send it again later.")
     except ConnectionLost:
         raise

@@ -58,7 +58,7 @@ class MessageHandler:
                 problem = self._take(header, frame)
                 break
             except Exception as error:  # noqa: BLE001 - the sender must hear of it, whatever it is
-                log.warning("hl7 message turned away", error=error)
+                log.warning("hl7 message rejected for now", error=error)
                 cause = "Fisherline cannot take this just now, and its log says why. Send it again."
                 problem = Unacceptable(Condition.APPLICATION_INTERNAL_ERROR, cause)
                 # A sender that will not be told would never send it again, so it waits here.

@@ -50,7 +50,9 @@ class SiteCollector(Collector):
             log.warning("metrics without the ledger", error=error)
             families = []
         yield gauge(
-            "ledger_up", "0 if the ledger is away, and with it most metrics.", bool(families)
+            "ledger_up",
+            "0 if the database is unreachable. Most metrics are then missing.",
+            bool(families),
         )
         yield from families
 
@@ -61,7 +63,7 @@ class SiteCollector(Collector):
             yield gauge("disk_free_bytes", "On the disk of the data folder.", disk.free)
             yield gauge("disk_size_bytes", "Of the disk of the data folder.", disk.total)
         reserve = settings.min_free_mb * 2**20
-        yield gauge("disk_reserve_bytes", "With less free, inputs are turned away.", reserve)
+        yield gauge("disk_reserve_bytes", "With less free space, inputs are rejected.", reserve)
 
     def _current_reading(self) -> Future[list[Metric]]:
         with _starting:

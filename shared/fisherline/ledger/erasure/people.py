@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import ColumnElement, exists, select
 
 from fisherline.domain.cases import Kind, Patient
-from fisherline.domain.patients import are_different, are_same, details_contradict
+from fisherline.domain.patients import are_different, are_same, details_contradict, names
 from fisherline.errors import NotFound, NotNow
 from fisherline.ledger.orders import patients
 from fisherline.ledger.schema.batches import listed_images, rejected_images
@@ -86,7 +86,7 @@ def naming(tx: Transaction, ids: Collection[str]) -> ColumnElement[bool]:
 def described(patient: Patient) -> str:
     details = (
         f"issuer {patient.issuer}" if patient.issuer else "no issuer",
-        patient.name.replace("^", " ").strip(),
+        names.shown(patient.name),
         patient.birth_date and f"born {patient.birth_date}",
         patient.sex and f"sex {patient.sex}",
     )

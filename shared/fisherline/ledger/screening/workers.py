@@ -28,6 +28,10 @@ def note_trouble(tx: Transaction, name: str, kinds: Collection[Kind], cause: str
     )
 
 
+def forget(tx: Transaction, names: Collection[str]) -> None:
+    tx.execute(delete(workers).where(tx.among(workers.c.name, names)))
+
+
 def forget_silent(tx: Transaction) -> None:
     tx.execute(delete(workers).where(~_is_recent(tx, workers.c.seen_at)))
 

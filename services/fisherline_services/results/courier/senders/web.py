@@ -22,7 +22,7 @@ _REMEDIES = {
     **dict.fromkeys(range(300, 400), "Redirects are not followed, so set the final url."),
     **dict.fromkeys((401, 403, 407), "Check the token or password."),
     **dict.fromkeys((404, 405), "Check the url."),
-    **dict.fromkeys((408, 425, 429, 503, 507), "It is busy or away."),
+    **dict.fromkeys((408, 425, 429, 503, 507), "It is busy or unavailable."),
 }
 _HTML = re.compile(rb"<(!doctype\s+html|html|head|body|form|script|meta)\b", re.IGNORECASE)
 _NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL)
