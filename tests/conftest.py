@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -50,6 +51,10 @@ def pytest_collection_modifyitems(items):
             item.add_marker("server")
         if {"stack", "cluster", "reference_data"} & {*item.fixturenames}:
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk every library and every test
 
 
 def _start_long_tests_first(items):

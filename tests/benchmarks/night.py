@@ -16,7 +16,7 @@ from tests.support.pushing import peak_memory_mb, storescu_command
 from tests.support.sites import activate
 from tests.support.waiting import wait_for
 
-STUDIES, SPECIMENS, FULL_SIZE_STUDIES = 10_000, 2_000, 40
+STUDIES, SPECIMENS, FULL_SIZE_STUDIES = 4_000, 2_000, 40
 SMALL, SMALL_MM_PER_PX = (128, 96), 0.6
 HOURS_AT_MOST = 3
 

@@ -12,6 +12,7 @@ import imagecodecs
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from pynetdicom.transport import AssociationSocket
 
 from fisherline.blobs.entries import Loss, fetched
 from fisherline.domain.cases import Kind
@@ -57,7 +58,7 @@ def test_a_c_store_is_answered_only_when_its_data_set_came_to_its_end(edits):
     with socket.create_server(("127.0.0.1", 0)) as server:
         theirs, ours = socket.create_connection(server.getsockname()), server.accept()[0]
     association, stored = Mock(), []
-    association.dul.socket.socket = ours
+    association.dul.socket = AssociationSocket(association, ours)
     association.accepted_contexts = [SimpleNamespace(context_id=1, transfer_syntax=["1.2"])]
 
     def store(request, pieces):

@@ -16,7 +16,7 @@ class StorageSettings(Section):
     region: str | None = None
     """The object store's region."""
     access_key: SecretStr | None = None
-    """If not set, boto3 looks in its usual places, such as `AWS_ACCESS_KEY_ID`."""
+    """If not set, `AWS_ACCESS_KEY_ID`, `AWS_SECRET_ACCESS_KEY` and `AWS_SESSION_TOKEN` are used."""
     secret_key: SecretStr | None = None
     """The secret that belongs to `access_key`."""
     ca: FilePath | None = None
