@@ -18,6 +18,7 @@ from fisherline.site import Site
 _BLOCK_BYTES = 2**19
 _BLOCKS_A_FILE = 4
 _BLOCKS_BETWEEN_CHECKS = 8
+_DIRECT = getattr(os, "O_DIRECT", 0)
 _PLACE = "The spool folder"
 
 
@@ -88,7 +89,7 @@ class HashedFile:
         if is_direct != self._is_direct:
             self._is_direct = is_direct
             with suppress(OSError):  # not every file system has direct writes
-                fcntl.fcntl(self._descriptor, fcntl.F_SETFL, os.O_DIRECT if is_direct else 0)
+                fcntl.fcntl(self._descriptor, fcntl.F_SETFL, _DIRECT if is_direct else 0)
         left = self._follower.blocks[0][: self._filled]
         while left:
             left = left[os.write(self._descriptor, left) :]
