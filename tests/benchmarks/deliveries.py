@@ -21,7 +21,7 @@ from fisherline.domain.orders import Order
 from fisherline.domain.verdicts import Outcome, Screening
 from fisherline.formats.dicom.writing import stable_uid
 from fisherline.ledger.reporting import deliveries
-from fisherline.ledger.screening import cases, one_off
+from fisherline.ledger.screening import cases
 from fisherline_services.results.renderers.dicom import FORMS, render_dicom
 from fisherline_services.results.renderers.dicom.study import outline
 from fisherline_services.results.renderers.dicom.wording import account, cautions
@@ -36,7 +36,14 @@ from tests.support.destinations import AT_ONCE, dicom_study, status, webhook
 from tests.support.dicom_reports import reported
 from tests.support.peers import Lab, Pacs, WebServer
 from tests.support.pushing import peak_memory_mb
-from tests.support.sites import activate, decide_waiting, receive, specimen, weightless_model
+from tests.support.sites import (
+    activate,
+    case_row,
+    decide_waiting,
+    receive,
+    specimen,
+    weightless_model,
+)
 from tests.support.waiting import wait_for
 
 REPEATS = 5
@@ -153,7 +160,7 @@ def queue_reports(stack, views, times):
             detail = verdicts.study("", 0.9)
             for image, view in zip(detail["images"], views, strict=True):
                 image["id"] = view.input.id
-        steer(stack, cases.freeze, steer(stack, one_off.every_case))
+        steer(stack, cases.freeze, [case_row(stack.site, key).id for key in keys])
         detail = {name: detail[name] for name in detail.keys() - verdicts.failed(kind, "").keys()}
         while decide_waiting(stack.site, Screening(Outcome.FLAGGED, 0.9, (), detail)):
             pass

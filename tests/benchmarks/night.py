@@ -17,7 +17,7 @@ from tests.support.sites import activate
 from tests.support.waiting import wait_for
 
 STUDIES, SPECIMENS, FULL_SIZE_STUDIES = 4_000, 2_000, 40
-SMALL, SMALL_MM_PER_PX = (128, 96), 0.6
+SMALL, SMALL_MM_PER_PX = (192, 144), 0.6
 HOURS_AT_MOST = 3
 
 
