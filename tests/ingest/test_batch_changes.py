@@ -24,7 +24,7 @@ from tests.support.sites import case_row, decide_waiting, receive
 @pytest.fixture(params=["sqlite and get", "postgresql and dicomweb"])
 def night(request, open_night):
     database, _, protocol = request.param.split()
-    url = request.getfixturevalue("postgres").new_database() if database == "postgresql" else None
+    url = request.getfixturevalue("postgres").new_ledger() if database == "postgresql" else None
     return reporting(open_night(protocol, database_url=url))
 
 

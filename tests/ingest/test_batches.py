@@ -146,7 +146,7 @@ def damage_in_the_next_run(site):
 def test_a_study_left_half_fetched_for_a_day_is_screened_as_partial_and_amended_later(
     open_night, postgres, monkeypatch
 ):
-    night = open_night(database_url=postgres.new_database())
+    night = open_night(database_url=postgres.new_ledger())
     die_after_the_first_series(night, monkeypatch)
     night.site.ledger.clock.advance(86_400)
     Dispatcher(night.site).tick()
@@ -182,7 +182,7 @@ def test_a_move_that_goes_nowhere_ends_as_not_retrieved_and_the_next_run_mends_i
 
 
 def test_the_reconciliation_accounts_for_every_study_on_postgresql(open_night, postgres, capsys):
-    night = open_night(database_url=postgres.new_database())
+    night = open_night(database_url=postgres.new_ledger())
     held, *_ = [night.study(seed) for seed in range(4)]
     receive(night.site, read_submission(altered(held.paths[0], ImageLaterality="L")))
     night.pull()

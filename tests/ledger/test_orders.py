@@ -32,7 +32,7 @@ on_both_databases = pytest.mark.parametrize("site", ["sqlite", "postgresql"], in
 @pytest.fixture
 def site(request, tmp_path):
     wanted = getattr(request, "param", None) == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if wanted else None
+    url = request.getfixturevalue("postgres").new_ledger() if wanted else None
     site = new_site(tmp_path / "site", database_url=url, ingest={"quiet_seconds": 0})
     yield site
     site.ledger.close()

@@ -1,6 +1,7 @@
 """The wheel, installed away from the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,11 +16,24 @@ from tests.support.stack import FISHERLINE, fisherline, written_verdicts
 ROOT = Path(__file__).parents[2]
 
 
+def reuse_compiled_code(installed):
+    """Numba takes its cache for current if the source has the same size and time."""
+    for package in ROOT.glob("*/fisherline*"):
+        for cached in package.rglob("__pycache__/*.nb[ic]"):
+            source = cached.parents[1] / f"{cached.name.partition('.')[0]}.py"
+            copy = installed / source.relative_to(package.parent)
+            if copy.exists():
+                shutil.copystat(source, copy)
+                (copy.parent / "__pycache__").mkdir(exist_ok=True)
+                shutil.copy(cached, copy.parent / "__pycache__")
+
+
 @pytest.mark.slow
 def test_the_demo_runs_from_the_wheel_and_says_that_it_is_simulated(tmp_path):
     (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "installed")
+    reuse_compiled_code(tmp_path / "installed")
     away = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": str(tmp_path / "installed")}}
     where = [sys.executable, "-c", "import fisherline_workers as w; print(w.__file__)"]
     assert subprocess.check_output(where, text=True, **away).startswith(str(tmp_path))

@@ -10,13 +10,15 @@ import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import closing, suppress
+from functools import cached_property
 from pathlib import Path
 
 import psycopg
 import pytest
 import redis
 
+from fisherline.ledger.database import Ledger
 from tests.support.waiting import wait_for
 
 ALWAYS_POOLED = bool(os.environ.get("FISHERLINE_TESTS_PGBOUNCER"))
@@ -139,10 +141,20 @@ class Postgres(Server):
             return True
         return False
 
-    def new_database(self, pooled=ALWAYS_POOLED):
+    def new_ledger(self):
+        """A copy of an empty ledger, which takes a fifth of the time of the migrations."""
+        return self.new_database(template=self._migrated)
+
+    @cached_property
+    def _migrated(self):
+        url = self.new_database(pooled=False)
+        with closing(Ledger(url, close_after_days=1)) as ledger, ledger.read():
+            return url.rpartition("/")[2]
+
+    def new_database(self, pooled=ALWAYS_POOLED, template="template1"):
         name = f"ledger_{secrets.token_hex(6)}"
         with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         if pooled and not self.pooler:
             self.pooler = PgBouncer(self.folder, self.host, self.port, **self.options).start()
         return f"{self.pooler.url if pooled else self.url}/{name}"

@@ -52,7 +52,7 @@ def site(tmp_path):
 def any_site(request, tmp_path):
     """The same, on each of the two databases."""
     wanted = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if wanted else None
+    url = request.getfixturevalue("postgres").new_ledger() if wanted else None
     site = new_site(tmp_path / "site", database_url=url)
     yield site
     site.ledger.close()

@@ -15,7 +15,7 @@ def run_machine(machine, request, database, examples, steps=30):
     def new_machine():
         folder = root / str(next(numbers))
         folder.mkdir()
-        return machine(folder, postgres and postgres.new_database())
+        return machine(folder, postgres and postgres.new_ledger())
 
     examples = int(os.environ.get("MACHINE_EXAMPLES", examples))
     run_state_machine_as_test(
