@@ -19,6 +19,7 @@ from fisherline.settings import Settings
 from fisherline.site import Site
 from fisherline_services.ingest.intake import FileHandling, Intake
 from fisherline_workers.execute import Worker
+from tests.support.servers import Postgres
 
 
 class Clock:
@@ -51,9 +52,18 @@ def site(tmp_path):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_site(request, tmp_path):
     """The same, on each of the two databases."""
-    wanted = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_ledger() if wanted else None
-    site = new_site(tmp_path / "site", database_url=url)
+    yield from _site_on(request, tmp_path, Postgres.new_ledger)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def unused_site(request, tmp_path):
+    """The same, where no ledger has been made yet."""
+    yield from _site_on(request, tmp_path, Postgres.new_database)
+
+
+def _site_on(request, folder, new_url):
+    url = new_url(request.getfixturevalue("postgres")) if request.param == "postgresql" else None
+    site = new_site(folder / "site", database_url=url)
     yield site
     site.ledger.close()
 
