@@ -7,6 +7,7 @@ from hypothesis import settings
 
 # Several tests run at once, and idle threads of these libraries would spin on the cores.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+gc.set_threshold(50_000)  # at the default, collecting takes a tenth of the tests' time
 
 pytest_plugins = [
     "tests.support.servers",
