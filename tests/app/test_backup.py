@@ -47,15 +47,6 @@ def backup(tmp_path):
     return tmp_path / "backup"
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def empty_site(request, tmp_path):
-    wanted = request.param == "postgresql"
-    url = request.getfixturevalue("postgres").new_database() if wanted else None
-    site = new_site(tmp_path / "restored", database_url=url)
-    yield site
-    site.ledger.close()
-
-
 def rows(site):
     """Every row that a restore leaves as it was, and where its columns are SQL's NULL."""
     changed = ("runs", "destinations", "upkeep", "pictures")

@@ -18,13 +18,13 @@ NEED_A_LEDGER = (
 )
 
 
-def test_a_command_that_needs_a_ledger_never_creates_one(unused_site, tmp_path):
+def test_a_command_that_needs_a_ledger_never_creates_one(empty_site, tmp_path):
     for arguments in (*map(str.split, NEED_A_LEDGER), ["backup", tmp_path / "backup"]):
         with pytest.raises(NoLedger, match="There is no ledger"):
-            command(unused_site, *arguments)
-    assert not unused_site.ledger.exists() and not list(tmp_path.iterdir())
-    command(unused_site, "token", "create", "--role", "reader")
-    assert "reader" in command(unused_site, "token", "list")
+            command(empty_site, *arguments)
+    assert not empty_site.ledger.exists() and not list(tmp_path.iterdir())
+    command(empty_site, "token", "create", "--role", "reader")
+    assert "reader" in command(empty_site, "token", "list")
 
 
 def test_the_manuals_shell_function_gives_a_command_the_settings_of_the_unit(tmp_path):

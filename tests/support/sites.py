@@ -52,18 +52,18 @@ def site(tmp_path):
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_site(request, tmp_path):
     """The same, on each of the two databases."""
-    yield from _site_on(request, tmp_path, Postgres.new_ledger)
+    yield from _site_on(request, tmp_path / "site", Postgres.new_ledger)
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def unused_site(request, tmp_path):
-    """The same, where no ledger has been made yet."""
-    yield from _site_on(request, tmp_path, Postgres.new_database)
+def empty_site(request, tmp_path):
+    """Another site on each database, where no ledger has been made yet."""
+    yield from _site_on(request, tmp_path / "empty", Postgres.new_database)
 
 
 def _site_on(request, folder, new_url):
     url = new_url(request.getfixturevalue("postgres")) if request.param == "postgresql" else None
-    site = new_site(folder / "site", database_url=url)
+    site = new_site(folder, database_url=url)
     yield site
     site.ledger.close()
 
